@@ -29,9 +29,10 @@ impl Manager {
         matches!(self.name.as_str(), "ancient-changes" | "before-first-apply" | "kubectl-last-applied")
     }
 
-    /// Whether the name is one that kubectl uses, and so usually stands for a person.
+    /// Whether the name is one that kubectl or this program uses, and so usually stands for a person.
     pub fn is_person(&self) -> bool {
-        (self.name == "kubectl" || self.name.starts_with("kubectl-")) && !self.is_bookkeeping()
+        (matches!(self.name.as_str(), "kubectl" | "operand") || self.name.starts_with("kubectl-"))
+            && !self.is_bookkeeping()
     }
 }
 

@@ -144,6 +144,11 @@ impl Journal {
         slots.chunk_by(|a, b| a.write == b.write).map(<[_]>::to_vec).collect()
     }
 
+    /// What can be read of the writes, the newest first.
+    pub fn records(&self) -> impl Iterator<Item = Arc<Record>> {
+        self.writes().into_iter().flatten().filter_map(|slot| Some(self.load(&slot).ok()?.record))
+    }
+
     pub fn discard_oldest(&self) {
         self.writes().iter().skip(MAX_WRITES).flatten().for_each(|slot| self.discard(slot));
     }

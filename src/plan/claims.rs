@@ -16,8 +16,9 @@ fn is_same_entry(a: &Entry, b: &Entry) -> bool {
     a.manager == b.manager && (a.manager.operation == Operation::Apply || a.api_version == b.api_version)
 }
 
+/// Clusters and journals hold the name `kubectl-operand` from version 0.1.
 pub fn is_ours(entry: &Entry) -> bool {
-    entry.manager.name == MANAGER && entry.manager.operation == Operation::Update
+    [MANAGER, "kubectl-operand"].contains(&entry.manager.name.as_str()) && entry.manager.operation == Operation::Update
 }
 
 /// The members at, below or on the way to any of `paths`.

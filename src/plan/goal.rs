@@ -10,11 +10,11 @@ use super::claims::Claims;
 use super::losses::{Named, brief};
 use super::merge::{self, Keys, Merge};
 use super::record::Record;
-use super::{Error, Loss, MANAGER, PatchType, edit, masks, patch, pause, some_of};
+use super::{Error, Loss, MANAGER, PatchType, edit, masks, patch, some_of};
 use crate::desired;
 use crate::diff::Delta;
 use crate::fields::{Entry, FieldPath, FieldSet, ListKeys, Manager, Ownership, Segment};
-use crate::object::{Object, items, text};
+use crate::object::{items, text};
 use crate::schema::Schema;
 
 /// The manager under which kubectl applies on the client side.
@@ -37,8 +37,8 @@ pub enum Goal {
     },
     RemoveFinalizer(String),
     RemoveFieldsOf(Manager),
-    Pause,
-    Resume,
+    /// Sets a pause switch, or removes it.
+    Switch(FieldPath, Option<Value>),
     /// The values from before a write.
     Revert(Arc<Record>),
     /// The managers from before a write.
@@ -92,13 +92,15 @@ impl Goal {
     pub fn draft(&self, live: &Value, setting: Setting) -> Result<Draft, Error> {
         let mut draft = match self {
             Self::Edit { shown, edited } => edit(shown, edited, live)?,
-            Self::Fields(fields) => with_fields(live, fields.iter().cloned())?.into(),
+            Self::Fields(fields) => {
+                Draft { named: Named::Nothing, ..with_fields(live, fields.iter().cloned())?.into() }
+            }
             Self::Patch { kind: PatchType::Json, patch } => json_patch(live, patch)?,
             Self::Patch { kind, patch } => merge_patch(live, *kind, patch, setting)?,
             Self::ClientSide { manifest } => client_side(live, manifest)?.into(),
             Self::RemoveFinalizer(finalizer) => remove_finalizer(live, finalizer)?,
             Self::RemoveFieldsOf(manager) => remove_fields_of(live, manager)?,
-            Self::Pause | Self::Resume => switch(live, matches!(self, Self::Pause), setting.schema)?,
+            Self::Switch(path, value) => with_fields(live, [(path.clone(), value.clone())])?.into(),
             Self::Revert(record) => record.reverted(live)?.into(),
             Self::Reclaim(record) => with_claims(live, record.reclaimed(live)),
             Self::DropManager { manager, fields } => drop_manager(live, manager, fields.as_deref())?,
@@ -316,19 +318,6 @@ fn drop_manager(live: &Value, manager: &Manager, fields: Option<&[FieldPath]>) -
 
 fn with_claims(live: &Value, claims: Claims) -> Draft {
     if claims.agrees_with(&Claims::of(live)) { live.clone() } else { claims.onto(live) }.into()
-}
-
-fn switch(live: &Value, pausing: bool, schema: Option<&Schema>) -> Result<Draft, Error> {
-    let object = Object::from_value(live).map_err(Error::new)?;
-    let on = pause::paused_by(&object);
-    if !pausing {
-        return Ok(with_fields(live, on.into_iter().map(|switch| (switch.path, switch.off)))?.into());
-    }
-    let switch = pause::switch_for(&object).or_else(|| pause::in_schema(schema?));
-    let switch = switch
-        .ok_or_else(|| Error::new("no pause switch is known for this kind: scale its operator to zero instead"))?;
-    let caution = "Until it is resumed, nothing repairs it and changes to it have no effect.".to_owned();
-    Ok(Draft { cautions: vec![caution], ..with_fields(live, [(switch.path, Some(switch.on))])?.into() })
 }
 
 fn rewrite(live: &Value, setting: Setting) -> Draft {

@@ -18,6 +18,8 @@ pub enum Named {
     /// All of them, as in an edit.
     #[default]
     All,
+    /// None, as in a fix that a finding worked out.
+    Nothing,
     /// Those that this merge or strategic patch spells out.
     In(Arc<Value>),
     /// All but those within these maps and lists, which a JSON patch overwrites.
@@ -25,9 +27,18 @@ pub enum Named {
 }
 
 impl Named {
+    fn fate(&self) -> &'static str {
+        match self {
+            Self::In(_) | Self::Outside(_) => "would be dropped: the patch replaces what holds it",
+            _ => "would be removed",
+        }
+    }
+
     fn covers(&self, path: &FieldPath) -> bool {
         match self {
             Self::All => true,
+            // What becomes of an object whose owners change is judged by the garbage collector's rules.
+            Self::Nothing => path.is_under(&["metadata", "ownerReferences"]),
             Self::In(patch) => merge::asks_to_remove(patch, path),
             Self::Outside(overwritten) => {
                 let names: Vec<_> = path.segments().iter().filter_map(Segment::as_field).map(str::to_owned).collect();
@@ -99,7 +110,7 @@ pub fn unnamed(live: &Value, target: &Value, result: &Value, named: &Named) -> V
         Some(sent) if by_server.contains(&path) => {
             (!is_zero(sent)).then(|| lose(&path, "would be removed by the server or a webhook"))
         }
-        _ => (!named.covers(&path)).then(|| lose(&path, "would be dropped: the patch replaces what holds it")),
+        _ => (!named.covers(&path)).then(|| lose(&path, named.fate())),
     };
     dropped(live, result).into_iter().filter_map(judge).collect()
 }

@@ -31,5 +31,5 @@ pub(crate) use review::some_of;
 pub use review::{Action, Again, Conflict, Loss, Review, Step, Takeover, Undoable};
 pub use verdict::{Verdict, Written, verdict};
 
-/// The field manager of our own writes.
-pub const MANAGER: &str = "kubectl-operand";
+/// The field manager of our own writes. Flux takes over, and then removes, what a name that begins with `kubectl` holds.
+pub const MANAGER: &str = "operand";

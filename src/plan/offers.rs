@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::claims::{self, Claims};
-use super::{Choice, Offer, Repair, pause};
+use super::pause::{self, Role, Switch};
+use super::{Choice, Error, Offer, Repair};
 use crate::definitions;
 use crate::family::{self, Kin, Reach};
+use crate::fields::Ownership;
 use crate::object::{GroupKind, Object, ObjectKey, Owner};
 use crate::store::{Access, Lookup, Question, View};
 
@@ -22,10 +24,11 @@ pub fn repairs_for(view: &View, key: &ObjectKey) -> Vec<Offer> {
             return last.map(restore).into_iter().collect();
         }
     };
-    let mut offers = Vec::from_iter(pause_offer(view, &object));
-    if !pause::paused_by(&object).is_empty() {
-        offers.push(Offer::repair(format!("Resume {}", key.short()), Repair::Resume { object: key.clone() }));
-    }
+    let mut offers = Vec::from_iter(pause_offer(&object, None));
+    offers.extend(pause::clearable(&object).iter().map(|switch| {
+        let label = format!("Resume {} by clearing {}", key.short(), switch.path);
+        Offer::repair(label, Repair::Resume { object: key.clone(), switch: Some(switch.name()) })
+    }));
     let claims = Claims::of(&object.value());
     if claims.entries().any(claims::is_ours) {
         offers.push(Offer::repair(
@@ -58,15 +61,38 @@ pub fn repairs_for(view: &View, key: &ObjectKey) -> Vec<Offer> {
     offers
 }
 
-fn pause_offer(view: &View, object: &Object) -> Option<Offer> {
-    let by_schema = || {
-        let schema =
-            (!object.kind().is_built_in()).then(|| definitions::schema_of(view, object.kind(), object.version()))?;
-        pause::in_schema(&*schema.ok()?)
-    };
-    let switch = pause::switch_for(object).or_else(by_schema).filter(|_| pause::paused_by(object).is_empty())?;
+fn pause_offer(object: &Object, name: Option<String>) -> Option<Offer> {
+    let switch = pause::to_set(object, name.as_deref()).ok().filter(|switch| !switch.is_on)?;
     let label = format!("Pause {} by setting {}", object.key.short(), switch.path);
-    Some(Offer::repair(label, Repair::Pause { object: object.key.clone() }))
+    Some(Offer::repair(label, Repair::Pause { object: object.key.clone(), switch: name }))
+}
+
+fn is_paused(object: &Object) -> bool {
+    pause::paused_by(object).iter().any(|switch| switch.role == Role::Pause)
+}
+
+/// The way to stop Flux from applying an object, unless it does not or has been stopped.
+fn flux_offer(view: &View, object: &Object) -> Option<Offer> {
+    let switch = pause::of_deployer(object).filter(|switch| !switch.is_on)?;
+    let label = |name: &str| object.label(&format!("kustomize.toolkit.fluxcd.io/{name}"));
+    let kind = GroupKind::new("kustomize.toolkit.fluxcd.io", "Kustomization");
+    let parent = view.get(&ObjectKey::new(kind, label("namespace").or(object.namespace()), label("name")?)).found();
+    if parent.is_some_and(|parent| is_paused(&parent)) {
+        return None;
+    }
+    pause_offer(object, Some(switch.name()))
+}
+
+/// Refuses a switch whose field Flux sets from Git, since its next run would force the old value back.
+pub fn pause_would_last(view: &View, object: &Object, switch: &Switch) -> Result<(), Error> {
+    let ownership = Ownership::of(&object.value());
+    if ownership.holders(&switch.path).iter().all(|entry| entry.manager.name != "kustomize-controller") {
+        return Ok(());
+    }
+    let Some(offer) = flux_offer(view, object) else { return Ok(()) };
+    let message =
+        format!("Flux sets {} from Git, and would undo the pause: stop Flux first, or change it there", switch.path);
+    Err(Error { message, offers: (switch.role != Role::Deployer).then_some(offer).into_iter().collect() })
 }
 
 /// Says so if the server has answered that this user may not change the object.
@@ -112,14 +138,15 @@ fn steward(view: &View, object: &Arc<Object>) -> Option<ObjectKey> {
 /// Warns that whoever made an object may revert a change to it, and offers the ways around that.
 pub fn for_child(view: &View, object: &Arc<Object>) -> Option<(String, Vec<Offer>)> {
     let Some(parent) = steward(view, object) else {
-        let is_deployed =
-            pause::switch_for(object).is_some_and(|switch| switch.project == Some("Flux") && switch.off.is_none());
-        let offer = is_deployed.then(|| pause_offer(view, object)).flatten()?;
-        return Some(("Flux deploys it, and may revert this.".to_owned(), vec![offer]));
+        if let Some(offer) = flux_offer(view, object) {
+            return Some(("Flux deploys it, and may revert this.".to_owned(), vec![offer]));
+        }
+        let release = object.label("helm.toolkit.fluxcd.io/name")?;
+        return Some((format!("Flux's HelmRelease {release} deploys it, and may revert this."), Vec::new()));
     };
     // A paused Deployment still scales its ReplicaSets.
     let found = (!parent.kind.is_built_in()).then(|| view.get(&parent).found()).flatten();
-    if found.as_ref().is_some_and(|parent| !pause::paused_by(parent).is_empty()) {
+    if found.as_ref().is_some_and(|parent| is_paused(parent)) {
         return Some((
             format!("It belongs to {}, which is paused. This may be reverted when it resumes.", parent.short()),
             Vec::new(),
@@ -127,6 +154,6 @@ pub fn for_child(view: &View, object: &Arc<Object>) -> Option<(String, Vec<Offer
     }
     let who = if parent.kind.is_built_in() { "controller" } else { "operator" };
     let open = Offer { label: format!("Change {} instead", parent.short()), choice: Choice::Open(parent.clone()) };
-    let offers = [open].into_iter().chain(found.and_then(|parent| pause_offer(view, &parent))).collect();
+    let offers = [open].into_iter().chain(found.and_then(|parent| pause_offer(&parent, None))).collect();
     Some((format!("It belongs to {}, whose {who} may revert this.", parent.short()), offers))
 }

@@ -73,6 +73,10 @@ impl Record {
         edit::between(&self.before, &self.after).iter().map(|change| edit::above_indexes(&change.path)).collect()
     }
 
+    pub fn wrote_only(&self, field: &FieldPath) -> bool {
+        self.changed().into_iter().filter(self.wrote()).all(|path| path.overlaps(field))
+    }
+
     /// Tells what the write changed from a `status` that it merely found moved on.
     fn wrote(&self) -> impl Fn(&FieldPath) -> bool {
         let wrote_status = Claims::of(&self.after).ours().all_fields().at(&FieldPath::of(["status"])).is_some();

@@ -9,7 +9,7 @@ use crate::object::{Object, ObjectKey};
 
 #[derive(Clone, Debug)]
 pub enum Repair {
-    /// Sets fields, or removes those with no value.
+    /// Sets fields, or removes those with no value. The admin did not name those, so each is a loss.
     Set {
         object: ObjectKey,
         fields: Vec<(FieldPath, Option<Value>)>,
@@ -49,10 +49,13 @@ pub enum Repair {
         object: ObjectKey,
         finalizer: String,
     },
+    /// With no switch named, it is the kind's usual one.
     Pause {
         object: ObjectKey,
+        switch: Option<String>,
     },
     Resume {
         object: ObjectKey,
+        switch: Option<String>,
     },
 }

@@ -191,18 +191,23 @@ fn explained(error: plan::Error, flags: &[String]) -> anyhow::Error {
 
 /// An offer, and the command that takes it up on the same cluster.
 fn hint(offer: &Offer, flags: &[String]) -> Option<String> {
-    let (verb, object) = match &offer.choice {
+    let (verb, object, more) = match &offer.choice {
         Choice::Open(_) => return Some(offer.label.clone()),
-        Choice::Write(Intent::Repair(Repair::Pause { object })) => ("repair pause".to_owned(), Some(object)),
-        Choice::Write(Intent::Repair(Repair::Recreate { object, .. })) => {
-            ("repair recreate -f FILE".to_owned(), Some(object))
+        Choice::Write(Intent::Repair(Repair::Pause { object, switch })) => {
+            ("repair pause".to_owned(), Some(object), switch.as_ref().map(|name| format!("--switch={name}")))
         }
-        Choice::Write(Intent::Undo { skip }) => (format!("undo {}", skip + 1), None),
+        Choice::Write(Intent::Repair(Repair::Recreate { object, .. })) => {
+            ("repair recreate -f FILE".to_owned(), Some(object), None)
+        }
+        Choice::Write(Intent::Patch { object, patch, .. }) => {
+            ("patch".to_owned(), Some(object), Some(format!("--patch={patch}")))
+        }
+        Choice::Write(Intent::Undo { skip }) => (format!("undo {}", skip + 1), None, None),
         Choice::Write(_) => return None,
     };
     let name = object.map(|key| format!("{}/{}", key.kind.to_string().to_lowercase(), key.name));
     let namespace = object.and_then(|key| key.namespace.as_ref()).map(|namespace| format!("--namespace={namespace}"));
-    let rest = command::quoted(name.iter().chain(&namespace).chain(flags).map(String::as_str));
+    let rest = command::quoted(name.iter().chain(&more).chain(&namespace).chain(flags).map(String::as_str));
     Some(format!("{}: kubectl operand {verb} {rest}", offer.label))
 }
 

@@ -64,9 +64,18 @@ enum Command {
         finalizer: String,
     },
     /// Set the switch by which its operator leaves a resource alone
-    Pause(TargetArgs),
-    /// Clear every pause switch of a resource
-    Resume(TargetArgs),
+    Pause(SwitchArgs),
+    /// Put the switch that `pause` set back as it was
+    Resume(SwitchArgs),
+}
+
+#[derive(clap::Args)]
+struct SwitchArgs {
+    #[command(flatten)]
+    target: TargetArgs,
+    /// Another of its switches, by the key of its annotation or label
+    #[arg(long, value_name = "NAME")]
+    switch: Option<String>,
 }
 
 impl Args {
@@ -111,8 +120,12 @@ impl Args {
             Command::RemoveFinalizer { target, finalizer } => {
                 Repair::RemoveFinalizer { object: key(session, target)?, finalizer: finalizer.clone() }
             }
-            Command::Pause(target) => Repair::Pause { object: key(session, target)? },
-            Command::Resume(target) => Repair::Resume { object: key(session, target)? },
+            Command::Pause(SwitchArgs { target, switch }) => {
+                Repair::Pause { object: key(session, target)?, switch: switch.clone() }
+            }
+            Command::Resume(SwitchArgs { target, switch }) => {
+                Repair::Resume { object: key(session, target)?, switch: switch.clone() }
+            }
         })
     }
 }

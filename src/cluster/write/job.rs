@@ -27,7 +27,7 @@ use crate::store::{Failure, FailureKind, View};
 /// How many objects are dry-run or migrated at once.
 pub(super) const AT_ONCE: usize = 8;
 /// How long a review waits to learn of an object's operator.
-const ADVICE_PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const ADVICE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct Job {
     pub writer: Writer,
@@ -193,6 +193,8 @@ impl Job {
                 Ok(live) => self.prepare_patch(task, &Goal::HandBack(self.writer.former_claims(&live)), None).await,
                 Err(error) => Err(error),
             },
+            Work::Pause(name) => self.prepare_pause(task, name.as_deref()).await,
+            Work::Resume(name) => self.prepare_resume(task, name.as_deref()).await,
             Work::Apply { manifest, manager, force } => {
                 self.prepare_apply(task, manifest, manager.as_deref(), *force).await
             }
@@ -267,7 +269,7 @@ impl Job {
             );
         }
         let may_be_reverted = |ready: &&mut Ready| {
-            let is_switch = matches!(ready.task.work, Work::Undo { .. } | Work::Patch(Goal::Pause | Goal::Resume));
+            let is_switch = matches!(ready.task.work, Work::Undo { .. } | Work::Pause(_) | Work::Resume(_));
             !is_switch
                 && !ready.step.changes.is_empty()
                 && matches!(ready.step.action, Action::Change | Action::Recreate)

@@ -7,6 +7,7 @@ mod commit;
 mod job;
 mod migrate;
 mod patch;
+mod pause;
 mod replace;
 mod send;
 mod tasks;

@@ -29,6 +29,9 @@ pub(super) enum Work {
     Patch(Goal),
     /// Gives our fields back by the journal's word.
     HandBack,
+    /// With the name of a switch, or else the usual one.
+    Pause(Option<String>),
+    Resume(Option<String>),
     Apply {
         manifest: Arc<Value>,
         manager: Option<String>,
@@ -51,6 +54,8 @@ impl Work {
     pub fn verb(&self) -> &'static str {
         match self {
             Self::Patch(_) | Self::HandBack => "change",
+            Self::Pause(_) => "pause",
+            Self::Resume(_) => "resume",
             Self::Apply { .. } => "apply",
             Self::Recreate { .. } => "recreate",
             Self::Restore { .. } => "restore",
@@ -110,8 +115,8 @@ impl Writer {
             Intent::Repair(Repair::RemoveFinalizer { object, finalizer }) => {
                 self.task(object, Work::Patch(Goal::RemoveFinalizer(finalizer.clone())))
             }
-            Intent::Repair(Repair::Pause { object }) => self.task(object, Work::Patch(Goal::Pause)),
-            Intent::Repair(Repair::Resume { object }) => self.task(object, Work::Patch(Goal::Resume)),
+            Intent::Repair(Repair::Pause { object, switch }) => self.task(object, Work::Pause(switch.clone())),
+            Intent::Repair(Repair::Resume { object, switch }) => self.task(object, Work::Resume(switch.clone())),
         };
         Ok(vec![task])
     }
@@ -155,12 +160,14 @@ impl Writer {
 
     /// Who held each field before we took it, by the latest write that took it.
     pub(super) fn former_claims(&self, live: &Value) -> Claims {
-        let entries = self.journal.writes().into_iter().flatten().filter_map(|slot| self.journal.load(&slot).ok());
-        entries.filter(|entry| uid(&entry.record.after) == uid(live)).fold(Claims::default(), |known, entry| {
-            let (before, after) = (Claims::of(&entry.record.before), Claims::of(&entry.record.after));
-            let (lost, settled) = (before.beyond(&after), known.all_fields());
-            known.with(&lost.beyond(&lost.clone().ours()).without(|_| settled.clone()))
-        })
+        self.journal.records().filter(|record| uid(&record.after) == uid(live)).fold(
+            Claims::default(),
+            |known, record| {
+                let (before, after) = (Claims::of(&record.before), Claims::of(&record.after));
+                let (lost, settled) = (before.beyond(&after), known.all_fields());
+                known.with(&lost.beyond(&lost.clone().ours()).without(|_| settled.clone()))
+            },
+        )
     }
 }
 

@@ -7,7 +7,7 @@ use crate::fields::{Entry, FieldPath};
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::object::{Object, State};
 use crate::plan::Repair;
-use crate::plan::pause::Switch;
+use crate::plan::pause::{self, Role, Switch};
 use crate::refusal::Pattern;
 
 pub fn check(context: &Context, sink: &mut Sink) {
@@ -22,8 +22,7 @@ pub fn check(context: &Context, sink: &mut Sink) {
         if let Some(switch) = switches.first() {
             sink.cause(finding(context, object, switch));
         } else if let Some(switch) = facts::lag(context, object).and_then(|_| suspect(object)) {
-            let fix = Some(Repair::Set { object: object.key.clone(), fields: vec![(switch.path.clone(), None)] });
-            sink.cause(Finding { fix, ..finding(context, object, &switch) });
+            sink.cause(finding(context, object, &switch));
         }
     }
 }
@@ -36,7 +35,10 @@ fn suspect(object: &Object) -> Option<Switch> {
     static RUNS: Pattern = Pattern::new(r"(?i)^(?:managed?|enabled|reconcile.?enabled)$");
     let annotations = object.annotation_keys().filter_map(|key| Some(("annotations", key, object.annotation(key)?)));
     let mut marks = annotations.chain(object.labels().map(|(key, value)| ("labels", key, value.into())));
-    let (map, key, value) = marks.find(|(_, key, value)| {
+    let (map, key, value) = marks.find(|(map, key, value)| {
+        if pause::is_known_key(&FieldPath::of(["metadata", map, key])) {
+            return false;
+        }
         let name = key.rsplit('/').next().unwrap_or_default();
         match value.to_lowercase().as_str() {
             "true" | "yes" | "on" | "1" | "" => STOPS.is_in(name),
@@ -45,7 +47,7 @@ fn suspect(object: &Object) -> Option<Switch> {
         }
     })?;
     let path = FieldPath::of(["metadata", map, key]);
-    (!object.kind().is_built_in()).then(|| Switch { project: None, path, on: value.into(), off: None })
+    (!object.kind().is_built_in()).then(|| Switch::guessed(path, value.into()))
 }
 
 fn finding(context: &Context, object: &Object, switch: &Switch) -> Finding {
@@ -57,9 +59,17 @@ fn finding(context: &Context, object: &Object, switch: &Switch) -> Finding {
         Some(_) => (Severity::Warning, "so its latest change is not acted on"),
         None => (Severity::Info, "with no change seen to be waiting"),
     };
-    let summary = format!("{} is paused by {} = {}{by}, {effect}.", object.key.short(), switch.path, switch.on);
-    let undo = switch.off.as_ref().map_or_else(|| "remove it".to_owned(), |off| format!("set it to {off}"));
-    let next = format!("If the reason for the pause is over, {undo}. Whatever has waited is then applied at once.");
+    let is = if switch.project.is_some() { "is" } else { "seems to be" };
+    let summary = format!("{} {is} paused by {} = {}{by}, {effect}.", object.key.short(), switch.path, switch.on);
+    let may_clear = switch.role != Role::Sign;
+    let next = if may_clear {
+        "If the reason for the pause is over, resume it. Whatever has waited is then applied at once."
+    } else {
+        "Ask who set it, and read in the operator's manual what else it does, before you turn it off."
+    };
+    // A pause that holds nothing up is somebody's choice.
+    let fix = (may_clear && waiting.is_some())
+        .then(|| Repair::Resume { object: object.key.clone(), switch: Some(switch.name()) });
     let written = setter.map(|entry| format!("{} last wrote{}", entry.manager, words::ago(context, entry.time)));
     let evidence = waiting.map(|sign| Evidence::new("status", sign)).into_iter();
     Finding {
@@ -67,9 +77,9 @@ fn finding(context: &Context, object: &Object, switch: &Switch) -> Finding {
         fields: vec![switch.path.clone()],
         managers: setter.map(|entry| entry.manager.name.clone()).into_iter().collect(),
         evidence: evidence.chain(written.map(|text| Evidence::new("managedFields", text))).collect(),
-        fix: Some(Repair::Resume { object: object.key.clone() }),
+        fix,
         cause: Some(format!("{} {}", object.kind(), switch.path)),
-        ..Finding::new(Code::Paused, severity, object.reference(), summary, next)
+        ..Finding::new(Code::Paused, severity, object.reference(), summary, next.to_owned())
     }
 }
 

@@ -65,7 +65,7 @@ fn an_admin_watches_a_family_sees_its_managers_diff_and_drift_and_fixes_a_field(
         || shop.admin.get("deploy web")["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"].clone();
     ui.keys(key::ENTER);
     assert_eq!(workers(), "two", "Enter never commits");
-    ui.keys("y").has_row(&["kubectl-operand", "value: eight"]);
+    ui.keys("y").has_row(&["operand", "value: eight"]);
     assert_eq!(workers(), "eight");
 
     ui.keys("4").wait_for("WORKERS");

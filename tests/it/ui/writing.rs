@@ -140,7 +140,7 @@ fn repair(ui: &Terminal, words: &str, name: &str) {
 #[test]
 fn pausing_resuming_handing_back_migrating_and_recreating_work_from_the_menu() {
     let shop = Shop::open("ui-menu");
-    let widget = shop.widget("w", json!({"paused": true}));
+    let widget = shop.widget("w", json!({}));
     shop.child(&[&widget], deployment("web", json!({})));
     let mut crd = shop.crd("Widget", "Namespaced");
     let mut next = crd["spec"]["versions"][0].clone();
@@ -151,12 +151,9 @@ fn pausing_resuming_handing_back_migrating_and_recreating_work_from_the_menu() {
     wanted["spec"]["selector"]["matchLabels"]["tier"] = "front".into();
     wanted["spec"]["template"]["metadata"]["labels"]["tier"] = "front".into();
     shop.admin.write("web.json", wanted.to_string());
-    let live = || shop.admin.get(&format!("{} w", shop.widgets()));
     let ui = shop.admin.ui(&format!("{}/w -f web.json", shop.widgets()));
     ui.wait_for("Deployment web");
 
-    repair(&ui, "Resume", "w");
-    assert_ne!(live()["spec"]["paused"], true);
     repair(&ui, "Migrate", &shop.widgets());
     assert_eq!(shop.admin.get(&format!("crd {}", shop.widgets()))["status"]["storedVersions"], json!(["v2"]));
 
@@ -164,9 +161,11 @@ fn pausing_resuming_handing_back_migrating_and_recreating_work_from_the_menu() {
     repair(&ui, "Recreate", "web");
     assert_eq!(shop.admin.get("deploy web")["spec"]["selector"], wanted["spec"]["selector"]);
     shop.admin.operand("patch deploy/web --yes --watch-after 0s -p 'spec: {replicas: 2}'").ok();
-    ui.keys("2").wait_for("kubectl-operand (Update)");
+    ui.keys("2").wait_for("operand (Update)");
     repair(&ui, "Hand our", "web");
-    assert!(!shop.admin.get("deploy web")["metadata"]["managedFields"].to_string().contains("kubectl-operand"));
+    assert!(!shop.admin.get("deploy web")["metadata"]["managedFields"].to_string().contains("operand"));
     repair(&ui, "Pause", "web");
     assert_eq!(shop.admin.get("deploy web")["spec"]["paused"], true);
+    repair(&ui, "Resume", "web");
+    assert!(shop.admin.get("deploy web")["spec"]["paused"].is_null());
 }

@@ -4,6 +4,7 @@ mod apply;
 mod edits;
 mod locks;
 mod patches;
+mod pauses;
 mod repairs;
 mod rival;
 mod secrets;
@@ -58,6 +59,26 @@ fn claims(object: &Value) -> Vec<Value> {
         .collect();
     claims.sort_by_key(Value::to_string);
     claims
+}
+
+/// Installs a namespaced kind that takes any fields, and gives its CRD's name.
+fn define_open_kind(admin: &Client, api_version: &str, kind: &str) -> String {
+    let (group, version) = api_version.split_once('/').unwrap();
+    let plural = format!("{}s", kind.to_lowercase());
+    let name = format!("{plural}.{group}");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]}});
+    admin.apply("installer", &crd.to_string());
+    name
+}
+
+/// Runs the command that a refusal suggests.
+#[track_caller]
+fn follow_hint(user: &Client, refusal: &Run) -> Run {
+    let (_, words) = refusal.stderr.lines().find_map(|line| line.split_once(": kubectl operand ")).unwrap();
+    user.operand(&format!("{words} --yes --watch-after 0s"))
 }
 
 /// The kind `Ring`, in a group of its own.

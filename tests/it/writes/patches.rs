@@ -151,7 +151,7 @@ fn a_write_to_an_operators_child_warns_and_is_watched() {
     eventually("the write", || running.stdout().contains("changed"));
     admin.feed("apply --server-side --force-conflicts --field-manager ring-operator", &child.to_string());
     let run = running.wait().exits(1).says("whose operator may revert this").says("Change Ring a instead");
-    run.says("Pause Ring a by setting .spec.paused").says("reverted by ring-operator: .data.k");
+    run.never_says("Pause Ring").says("reverted by ring-operator: .data.k");
 
     admin.operand("patch cm/c --yes --watch-after 1s -p 'data: {k: z}'").ok().says("has held");
     admin.apply("ops", WEB);

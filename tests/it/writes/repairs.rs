@@ -145,27 +145,6 @@ fn one_finalizer_is_removed() {
 }
 
 #[test]
-fn reconciliation_is_paused_and_resumed() {
-    let admin = namespace("pause");
-    let (strimzi, other) = (Rings { group: "writes.strimzi.io".to_owned() }, Rings::install(&admin));
-    strimzi.define(&admin, "v1", &[("v1", Rings::fields())]);
-    for (rings, switch, on) in [
-        (strimzi, "/metadata/annotations/strimzi.io~1pause-reconciliation", json!("true")),
-        (other, "/spec/paused", json!(true)),
-    ] {
-        admin.apply("ops", &rings.ring("v1", "a", json!({"size": 1})));
-        let repair =
-            |verb: &str| admin.operand(&format!("repair {verb} {}/a --yes --watch-after 0s", rings.name())).ok();
-        repair("pause");
-        assert_eq!(rings.get(&admin, "v1").pointer(switch), Some(&on));
-        repair("resume");
-        assert_ne!(rings.get(&admin, "v1").pointer(switch), Some(&on));
-    }
-    admin.apply("ops", &config_map("a", json!({})));
-    admin.operand("repair pause cm/a --yes").exits(2).says("no pause switch");
-}
-
-#[test]
 fn an_object_is_restored_from_a_dump_without_its_dead_owner() {
     let admin = namespace("dump");
     admin.apply("ops", &config_map("owner", json!({})));
