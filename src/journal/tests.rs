@@ -11,27 +11,42 @@ fn record(kind: &str, value: &str) -> Record {
     Record { object, deed: Deed::Changed, confirmed: true, lacks_secrets: false, before, after }
 }
 
+/// The journal of the cluster whose kube-system has this uid.
+fn journal_of(root: &Path, uid: &str) -> Journal {
+    Journal::under(Some(root)).of_cluster("https://a", Site::usual().with(uid), std::iter::empty())
+}
+
+#[test]
+fn a_uid_from_a_server_cannot_name_another_folder() {
+    assert_eq!(Site::usual().with("../x"), None);
+    for landmark in Site::within("team").into_iter().filter_map(|site| site.with("1-a")) {
+        assert_eq!(Landmark::of_folder(&landmark.folder()), Some(landmark));
+    }
+}
+
 #[test]
 fn secret_values_stay_in_the_run_that_wrote_them() {
     let folder = tempfile::tempdir().unwrap();
-    let (journal, slot) = (Journal::under(Some(folder.path()), "https://a"), Slot::first());
+    let journal = journal_of(folder.path(), "a");
+    let slot = journal.new_slot();
     journal.save(&slot, "Patch", record("Secret", "bmV3")).unwrap();
     assert_eq!(journal.load(&slot).unwrap().record.before["data"]["k"], "b2xk");
-    let later = Journal::under(Some(folder.path()), "https://a").load(&slot).unwrap().record;
+    let later = journal_of(folder.path(), "a").load(&slot).unwrap().record;
     assert!(later.lacks_secrets && later.before["data"]["k"] != "b2xk");
-    assert!(Journal::under(Some(folder.path()), "https://b").writes().is_empty());
+    assert!(journal_of(folder.path(), "b").writes().is_empty());
 }
 
 #[test]
 fn a_file_of_another_version_or_a_broken_one_is_named_and_strays_are_ignored() {
     let folder = tempfile::tempdir().unwrap();
-    let (journal, slot) = (Journal::under(Some(folder.path()), "https://a"), Slot::first());
+    let journal = journal_of(folder.path(), "a");
+    let slot = journal.new_slot();
     journal.save(&slot, "Apply", record("ConfigMap", "new")).unwrap();
-    journal.file(".tmpAbCdEf", b"{").unwrap();
-    journal.file(&slot.next().file_name("json"), br#"{"version": 2}"#).unwrap();
+    journal.file(&slot, "tmp", b"{").unwrap();
+    journal.file(&slot.next(), "json", br#"{"version": 3}"#).unwrap();
     assert_eq!(journal.writes(), [[slot.next(), slot.clone()]]);
-    assert!(journal.load(&slot.next()).err().unwrap().to_string().contains("version 2"));
-    journal.file(&slot.file_name("json"), b"{").unwrap();
+    assert!(journal.load(&slot.next()).err().unwrap().to_string().contains("version 3"));
+    journal.file(&slot, "json", b"{").unwrap();
     assert!(journal.load(&slot).err().unwrap().to_string().contains(&slot.write));
 }
 

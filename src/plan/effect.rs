@@ -9,7 +9,7 @@ use super::{Action, Conflict, Error, Step, Takeover, Undoable, edit, masks, some
 use crate::diff::{Change, Delta};
 use crate::fields::{FieldPath, Manager, Operation, Ownership};
 use crate::object::quantity::Quantity;
-use crate::object::{ObjectKey, ObjectRef, items, split_api_version, text};
+use crate::object::{GroupKind, ObjectKey, ObjectRef, items, split_api_version, text};
 
 pub fn reference(object: &Value) -> Result<ObjectRef, Error> {
     let key = ObjectKey::of(object).ok_or_else(|| Error::new("an object needs apiVersion, kind and metadata.name"))?;
@@ -64,14 +64,21 @@ pub fn describe(before: &Value, after: &Value, writer: &Manager) -> Result<Step,
         }
         let fields = entry.fields.leaves();
         let is_taken = fields.iter().any(|path| path.get(after).is_some());
-        let consequence = consequence(&entry.manager, is_taken).filter(|_| has_new_values);
+        let consequence = consequence(&entry.manager, is_taken, &step.object.key().kind).filter(|_| has_new_values);
         step.takeovers.push(Takeover { manager: entry.manager.clone(), fields, consequence });
     }
     for entry in new.beyond(&old).entries().filter(|entry| entry.manager != *writer || !has_new_values) {
         step.notes.push(format!("{} will manage {}.", entry.manager, some_of(&entry.fields.leaves())));
     }
     step.cautions.extend(for_pods(before, after));
-    step.losses.extend(losses::of_scaling(before, after));
+    let kind = step.object.key().kind;
+    if kind.group.is_empty() && before["immutable"] != true && after["immutable"] == true {
+        step.undo = Undoable::Never;
+    }
+    let size = |claim: &Value| Quantity::of(&claim["spec"]["resources"]["requests"]["storage"]);
+    if kind.is("", "PersistentVolumeClaim") && size(after) > size(before) {
+        step.cautions.push("A volume cannot shrink: once it has grown, this cannot be undone.".to_owned());
+    }
     let finalizers = |object: &Value| items(&object["metadata"]["finalizers"]).len();
     if !before["metadata"]["deletionTimestamp"].is_null() && finalizers(after) < finalizers(before) {
         // No finalizer can be added to an object that is being deleted.
@@ -84,11 +91,16 @@ pub fn describe(before: &Value, after: &Value, writer: &Manager) -> Result<Step,
     Ok(step)
 }
 
-fn consequence(manager: &Manager, is_taken: bool) -> Option<&'static str> {
+fn consequence(manager: &Manager, is_taken: bool, kind: &GroupKind) -> Option<&'static str> {
     Some(match (manager.name.as_str(), manager.operation, is_taken) {
         _ if manager.is_bookkeeping() => return None,
         ("helm", Operation::Apply, true) => "the next helm upgrade will conflict, until this is undone or handed back",
-        ("helm", ..) => "the next helm upgrade will undo this",
+        ("helm", Operation::Apply, false) => "the next helm upgrade will put this back",
+        // On the client side, Helm patches these from its old manifest to its new one, and never looks at the object.
+        ("helm", ..) if !kind.is_built_in() || *kind == GroupKind::crd() => {
+            "helm upgrade will not notice this, and leaves it until the chart changes there"
+        }
+        ("helm", ..) => "the next helm upgrade will undo this, if the chart sets it",
         (_, Operation::Apply, true) => "its next apply will conflict, or undo this if it is forced",
         (_, Operation::Apply, false) => "its next apply will put this back",
         (CLIENT_SIDE, ..) => "the next kubectl apply will undo this, unless its manifest is changed too",

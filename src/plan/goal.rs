@@ -304,7 +304,9 @@ fn remove_fields_of(live: &Value, manager: &Manager) -> Result<Draft, Error> {
             || ownership.unit(&path.field("")) == *path;
         is_whole && !is_key && others.at(path).is_none()
     };
-    Ok(with_fields(live, own.paths().into_iter().filter(is_removable).map(|path| (path, None)))?.into())
+    let target = with_fields(live, own.paths().into_iter().filter(is_removable).map(|path| (path, None)))?;
+    // No journal keeps a Secret's values, so naming their manager is not enough.
+    Ok(Draft { named: if live["kind"] == "Secret" { Named::Nothing } else { Named::All }, ..target.into() })
 }
 
 fn drop_manager(live: &Value, manager: &Manager, fields: Option<&[FieldPath]>) -> Result<Draft, Error> {

@@ -76,6 +76,7 @@ impl Kind {
                 &path,
                 format!("is hidden, since {version} lacks it: if it is still stored, any write erases it for good"),
             )
+            .for_good()
         };
         missing.filter(|path| path.get(live).is_none()).collect::<BTreeSet<_>>().into_iter().map(lose).collect()
     }
@@ -117,7 +118,9 @@ impl Pruned {
     pub fn losses(&self, fate: &str) -> Vec<Loss> {
         self.0
             .iter()
-            .map(|(path, keys)| Loss::of(path, format!("of {} {fate}", super::some_of(&Vec::from_iter(keys)))))
+            .map(|(path, keys)| {
+                Loss::of(path, format!("of {} {fate}", super::some_of(&Vec::from_iter(keys)))).for_good()
+            })
             .collect()
     }
 }

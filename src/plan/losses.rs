@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::claims::Claims;
-use super::{Loss, edit, masks, merge, some_of};
+use super::{Loss, edit, masks, merge};
 use crate::desired::Defaults;
 use crate::diff::Delta;
 use crate::fields::{Entry, FieldPath, Manager, Segment};
@@ -132,32 +132,6 @@ pub fn of_others(before: &Value, after: &Value, writer: &Manager) -> Vec<Loss> {
         )
     };
     gone.map(lose).collect()
-}
-
-/// Whether a StatefulSet has its claims deleted `whenScaled` or `whenDeleted`.
-fn deletes_claims(object: &Value, when: &str) -> bool {
-    let spec = &object["spec"];
-    spec["persistentVolumeClaimRetentionPolicy"][when] == "Delete" && !items(&spec["volumeClaimTemplates"]).is_empty()
-}
-
-pub fn of_scaling(before: &Value, after: &Value) -> Option<Loss> {
-    let (old, new) = (before["spec"]["replicas"].as_u64()?, after["spec"]["replicas"].as_u64()?);
-    (new < old && deletes_claims(after, "whenScaled")).then(|| {
-        Loss::new(
-            "the claims of the Pods that go are deleted, with their data: the retention policy is whenScaled: Delete",
-        )
-    })
-}
-
-/// What deleting an object destroys besides itself.
-pub fn of_deleting(live: &Value, keeps_dependents: bool) -> Vec<Loss> {
-    let finalizers: Vec<_> = items(&live["metadata"]["finalizers"]).iter().map(text).collect();
-    let cleans_up = (!finalizers.is_empty()).then(|| {
-        format!("deleting it runs the clean-up of {}, which may destroy what it stands for", some_of(&finalizers))
-    });
-    let has_claims = !keeps_dependents && deletes_claims(live, "whenDeleted");
-    let claims = has_claims.then(|| "its claims are deleted with it, and their data".to_owned());
-    cleans_up.into_iter().chain(claims).map(Loss::new).collect()
 }
 
 /// The server answers 200 and forgets every manager when it cannot work them out.

@@ -23,6 +23,11 @@ pub fn may_hold_secret(value: &Value) -> bool {
     }
 }
 
+/// Whether no file may hold this object as it is.
+pub fn holds_secret(object: &Value) -> bool {
+    may_hold_secret(object) && (secret::is_shown() || *masked(object) != *object)
+}
+
 /// The object as it may be shown. Most have nothing to mask, and are not copied.
 pub fn masked(object: &Value) -> Cow<'_, Value> {
     if may_hold_secret(object) { Cow::Owned(secret::masked(object.clone())) } else { Cow::Borrowed(object) }

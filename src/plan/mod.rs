@@ -2,6 +2,7 @@
 //!
 //! Values here hold Secret data unless they say otherwise. A [`Review`] and a [`Written`] never do.
 
+pub(crate) mod aftermath;
 pub(crate) mod claims;
 pub(crate) mod command;
 pub(crate) mod edit;
@@ -16,6 +17,7 @@ mod merge;
 pub(crate) mod offers;
 pub(crate) mod patch;
 pub mod pause;
+pub(crate) mod ports;
 pub(crate) mod record;
 pub(crate) mod recreate;
 mod repair;

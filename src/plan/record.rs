@@ -18,6 +18,8 @@ pub enum Deed {
     Changed,
     Created,
     Recreated,
+    /// Nothing can take it back. It is recorded so that undo does not pass over it to an earlier write.
+    Final,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,23 +44,55 @@ pub fn is_same_version(one: &Value, other: &Value) -> bool {
     one["metadata"]["resourceVersion"] == other["metadata"]["resourceVersion"]
 }
 
+/// Refuses a manifest that was exported from another version of the object, as kubectl does.
+pub fn require_current(manifest: &Value, live: &Value) -> Result<(), Error> {
+    for field in ["resourceVersion", "uid"] {
+        let named = &manifest["metadata"][field];
+        if live.is_object()
+            && !named.is_null()
+            && !matches!(named.as_str(), Some("" | "0"))
+            && *named != live["metadata"][field]
+        {
+            return Err(Error::new(format!(
+                "it has changed since the manifest was exported: its {field} is no longer {named}\n  \
+                 export it again, or remove metadata.{field} from the manifest to overwrite those changes"
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn is_status(path: &FieldPath) -> bool {
     path.is_under(&["status"])
 }
 
 impl Record {
+    /// Why the write cannot be undone from this record, if it cannot.
+    pub fn why_final(&self) -> Option<&'static str> {
+        // The cluster has a copy for as long as a recreate is unfinished.
+        let is_stashed = self.deed == Deed::Recreated && !self.confirmed;
+        match self.deed {
+            Deed::Final => Some("it cannot be taken back"),
+            _ if self.lacks_secrets && !is_stashed => Some("it took Secret values, which are never put in the journal"),
+            _ => None,
+        }
+    }
+
     /// The record as it may be written to a file.
     pub fn without_secrets(&self) -> Self {
         let both = [&self.before, &self.after];
-        if !both.iter().any(|object| masks::may_hold_secret(object)) {
+        if self.deed == Deed::Final {
+            return Self { before: Arc::default(), after: Arc::default(), ..self.clone() };
+        } else if !both.iter().any(|object| masks::may_hold_secret(object)) {
             return self.clone();
         } else if secret::is_shown() {
-            // Masking is switched off, so nothing of the object can be kept.
-            return Self { lacks_secrets: true, before: Arc::default(), after: Arc::default(), ..self.clone() };
+            // Masking is switched off, so nothing of the object can be kept but which one it was.
+            let [before, after] = both.map(|object| Arc::new(serde_json::json!({"metadata": {"uid": uid(object)}})));
+            return Self { lacks_secrets: true, before, after, ..self.clone() };
         }
         let [before, after] = both.map(|object| Arc::new(secret::masked(Value::clone(object))));
         let lacks_secrets = match self.deed {
-            Deed::Created => false,
+            Deed::Created | Deed::Final => false,
             _ if before == self.before && after == self.after => false,
             Deed::Changed => self
                 .changed()

@@ -28,15 +28,22 @@ pub struct Loss {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<FieldPath>,
     pub text: String,
+    /// Whether it is beyond the reach of undo, which only puts the object's own values back.
+    #[serde(skip)]
+    pub is_final: bool,
 }
 
 impl Loss {
     pub(crate) fn of(field: &FieldPath, fate: impl Display) -> Self {
-        Self { field: Some(field.clone()), text: format!("{field} {fate}") }
+        Self { field: Some(field.clone()), text: format!("{field} {fate}"), is_final: false }
+    }
+
+    pub(crate) fn for_good(self) -> Self {
+        Self { is_final: true, ..self }
     }
 
     pub(crate) fn new(text: impl Into<String>) -> Self {
-        Self { field: None, text: text.into() }
+        Self { field: None, text: text.into(), is_final: true }
     }
 }
 

@@ -7,7 +7,14 @@ use crate::plan::{Action, Again, Review, Step, Undoable, Verdict, Written, some_
 /// A new object's content is its manifest over again, so only its start is shown among many objects.
 const MOST_CREATED_LINES: usize = 12;
 
-pub fn review(review: &Review) -> Vec<Line> {
+/// Where a write is made from. Only the UI outlasts its write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Run {
+    Command,
+    Ui,
+}
+
+pub fn review(review: &Review, run: Run) -> Vec<Line> {
     let heading =
         Line::new(Role::Heading, &review.title).and(Role::Plain, " in context ").and(Role::Strong, &review.context);
     let mut lines = vec![heading.and(Role::Dim, format!(" ({})", review.server)).hanging(2)];
@@ -35,7 +42,7 @@ pub fn review(review: &Review) -> Vec<Line> {
     if unchanged > 0 && review.steps.len() > 1 {
         lines.push(Line::prose(Role::Dim, format!("{} unchanged.", count(unchanged, "object"))));
     }
-    lines.extend(undo(review));
+    lines.extend(undo(review, run));
     let commands = review.commands();
     let mut seen = std::collections::HashSet::new();
     let commands = commands.lines().filter(|command| seen.insert(*command));
@@ -87,13 +94,21 @@ fn step(step: &Step, is_one_of_many: bool) -> Vec<Line> {
     lines
 }
 
-fn undo(review: &Review) -> Option<Line> {
-    let (role, text) = match review.effective().map(|step| step.undo).max()? {
-        Undoable::Later => (Role::Plain, "possible, also in a later run"),
-        Undoable::ThisRunSecret => (Role::Warning, "only in this run, since Secret values never go into the journal"),
-        Undoable::ThisRunUnjournaled => (Role::Warning, "only in this run, since the journal cannot be written"),
-        Undoable::Never => (Role::Warning, "this cannot be taken back"),
+fn undo(review: &Review, run: Run) -> Option<Line> {
+    let undoable = review.effective().map(|step| step.undo).max()?;
+    let this_run = if run == Run::Ui { "only until you quit" } else { "this cannot be taken back" };
+    let mut text = match undoable {
+        Undoable::Later => "possible, also in a later run".to_owned(),
+        Undoable::ThisRunSecret => format!("{this_run}, since Secret values never go into the journal"),
+        Undoable::ThisRunUnjournaled => format!("{this_run}, since the journal cannot be written"),
+        Undoable::Never => "this cannot be taken back".to_owned(),
     };
+    let is_possible = undoable == Undoable::Later || (undoable != Undoable::Never && run == Run::Ui);
+    let is_partial = is_possible && review.effective().flat_map(|step| &step.losses).any(|loss| loss.is_final);
+    if is_partial {
+        text += ". It does not bring back what is deleted or erased along the way";
+    }
+    let role = if undoable == Undoable::Later && !is_partial { Role::Plain } else { Role::Warning };
     Some(Line::new(Role::Dim, "Undo        ").and(role, text).hanging(12))
 }
 

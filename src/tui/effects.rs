@@ -1,10 +1,10 @@
 //! Doing what the app asked for, and bringing back what came of it.
 
-use std::collections::HashMap;
+use std::io::Write;
 
 use super::app::Effect;
 use super::source::Source;
-use super::terminal::{self, Signal, Terminal};
+use super::terminal::{self, Signal, Signals, Terminal};
 use super::writing::{News, Writing};
 use super::{Report, Ui, editor};
 use crate::archive::manifests::Purpose;
@@ -15,13 +15,6 @@ use crate::desired::Manifests;
 use crate::diagnose::Inputs;
 use crate::present::Role;
 use crate::store::{Origin, Store};
-
-pub(super) fn live(cluster: Cluster, writers: &mut HashMap<(String, String), Writer>) -> Source {
-    let known = writers.remove(&(cluster.server().to_owned(), cluster.context().to_owned()));
-    let writer = known.map_or_else(|| Writer::new(cluster.clone()), |writer| writer.reconnected(cluster.clone()));
-    writers.insert((cluster.server().to_owned(), cluster.context().to_owned()), writer.clone());
-    Source::cluster(cluster, writer)
-}
 
 impl Ui {
     pub(super) fn take_terminal(&mut self) -> std::io::Result<()> {
@@ -40,6 +33,19 @@ impl Ui {
             Signal::Suspend => self.suspend()?,
         }
         Ok(())
+    }
+
+    /// Lets a write that is under way finish its object, so that a recreate does not end at the delete.
+    pub(super) async fn finish_write(&mut self, signals: &mut Signals) {
+        let Some((brake, task)) = self.commit.take().filter(|(_, task)| !task.is_finished()) else { return };
+        brake.pull();
+        self.terminal = None;
+        writeln!(std::io::stderr(), "Stopping after the object under way. Interrupt again to leave at once.").ok();
+        let interrupt = async { while signals.next().await != Signal::Interrupt {} };
+        tokio::select! {
+            _ = task => {}
+            () = interrupt => {}
+        }
     }
 
     fn suspend(&mut self) -> std::io::Result<()> {
@@ -68,10 +74,12 @@ impl Ui {
                 }
                 (Effect::Preview(..), Source::Archive { .. }) => {}
                 (Effect::Commit(preview, consent), _) => {
-                    tokio::spawn(async move {
+                    let brake = preview.brake();
+                    let task = tokio::spawn(async move {
                         let outcome = preview.commit(consent, |progress| tell(News::Progress(progress))).await;
                         tell(News::Committed(Box::new(outcome)));
                     });
+                    self.commit = Some((brake, task));
                 }
                 (Effect::Connect(context), _) => self.connect(context),
                 (Effect::Theme(name), _) => match Theme::load(&name) {
@@ -122,8 +130,13 @@ impl Ui {
         } else {
             self.app.store.forget_feeds();
         }
+        // A writer remembers how to undo writes to Secrets, in every cluster.
+        let writer = match &self.source {
+            Source::Cluster { writer, .. } => writer.clone().reconnected(cluster.clone()),
+            Source::Archive { .. } => Writer::new(cluster.clone()),
+        };
         (self.flags, self.source, self.app.notice, self.app.overlay) =
-            (flags, live(cluster, &mut self.writers), None, None);
+            (flags, Source::cluster(cluster, writer), None, None);
         self.open_source();
         if !is_same {
             self.app.refocus();

@@ -48,8 +48,7 @@ impl App {
         let is_interrupt = is_chord && key.is_some_and(|key| key.code == KeyCode::Char('c'));
         let was_warned = self.notice.take().is_some();
         if is_interrupt && self.writing.is_committing() && !was_warned {
-            return self
-                .say(Role::Warning, "A write is under way. Press Ctrl-c again to quit without knowing how it ends.");
+            return self.say(Role::Warning, "A write is under way. Press Ctrl-c again to stop it and quit.");
         } else if is_interrupt {
             return self.effects.push(Effect::Quit);
         } else if is_chord && action == Some(Action::Suspend) {

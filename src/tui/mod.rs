@@ -20,7 +20,6 @@ mod source;
 mod terminal;
 mod writing;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,7 +35,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 
 use crate::archive::{Archive, manifests};
-use crate::cluster::write::Writer;
+use crate::cluster::write::{Brake, Writer};
 use crate::cluster::{Cluster, Flags};
 use crate::config::{Action, Config, Theme};
 use crate::desired::File;
@@ -89,8 +88,8 @@ struct Ui {
     flags: Flags,
     readonly: bool,
     config: Arc<Config>,
-    /// One for each cluster and context, since a writer remembers how to undo writes to Secrets.
-    writers: HashMap<(String, String), Writer>,
+    /// The last write, which may be under way.
+    commit: Option<(Brake, tokio::task::JoinHandle<()>)>,
     paths: manifests::Args,
     files: Vec<File>,
     /// None while the files are being looked at.
@@ -102,9 +101,15 @@ struct Ui {
 
 pub async fn run(launch: Launch) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
-    let (reports, mut inbox) = mpsc::unbounded_channel();
-    let (done, mut results) = mpsc::unbounded_channel::<Done>();
+    let (reports, inbox) = mpsc::unbounded_channel();
     let mut ui = Ui::new(launch, reports);
+    let ended = serve(&mut ui, &mut signals, inbox).await;
+    ui.finish_write(&mut signals).await;
+    ended
+}
+
+async fn serve(ui: &mut Ui, signals: &mut Signals, mut inbox: mpsc::UnboundedReceiver<Report>) -> anyhow::Result<()> {
+    let (done, mut results) = mpsc::unbounded_channel::<Done>();
     terminal::restore_on_panic();
     ui.take_terminal()?;
     let mut clock = tokio::time::interval(Duration::from_secs(1));
@@ -173,9 +178,10 @@ async fn input(terminal: &mut Option<Terminal>) -> std::io::Result<crossterm::ev
 
 impl Ui {
     fn new(launch: Launch, reports: mpsc::UnboundedSender<Report>) -> Self {
-        let mut writers = HashMap::new();
         let (source, origin, notes) = match launch.opening {
-            Opening::Cluster(cluster) => (effects::live(cluster, &mut writers), Origin::Cluster, Vec::new()),
+            Opening::Cluster(cluster) => {
+                (Source::cluster(cluster.clone(), Writer::new(cluster)), Origin::Cluster, Vec::new())
+            }
             Opening::Archive(archive) => (Source::archive(&archive), Origin::Archive, archive.notes),
         };
         let fix_key = launch.config.keys.keys(Action::Fix).first().map(ToString::to_string).unwrap_or_default();
@@ -194,7 +200,7 @@ impl Ui {
             flags: launch.flags,
             readonly: launch.readonly,
             config: launch.config.into(),
-            writers,
+            commit: None,
             fingerprint: Some(launch.paths.fingerprint()),
             paths: launch.paths,
             files: launch.files,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
@@ -11,13 +13,17 @@ use crate::cli::args::{Format, Global};
 use crate::cli::session::Session;
 use crate::cli::{Outcome, output};
 use crate::cluster::Cluster;
-use crate::cluster::write::{self, Consent, End, Preview, Writer};
+use crate::cluster::write::{self, Brake, Consent, End, Preview, Writer};
 use crate::plan::{self, Again, Choice, Intent, Offer, Repair, Review, Step, Verdict, Written, command};
+use crate::present::review::Run;
 use crate::present::{self, Line, Role, escape};
 use crate::store::View;
 
 /// How long a write that an operator may act on is watched, unless the admin says otherwise.
 const USUAL_WATCH: Duration = Duration::from_secs(3);
+
+/// Whether no write is under way, so that a signal may end the process.
+static IS_IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 #[derive(Clone, Default, clap::Args)]
 pub(in crate::cli) struct Answers {
@@ -97,7 +103,7 @@ async fn review_and_commit(
         account.is_operated |= review.effective().any(|step| step.is_operated || !step.object.key().kind.is_built_in());
         let hints = review.offers.iter().filter_map(|offer| hint(offer, &flags));
         let hints = hints.map(|hint| Line::new(Role::Dim, "Or          ").and(Role::Plain, hint).hanging(12));
-        account.say(present::review::review(review).into_iter().chain(hints).collect())?;
+        account.say(present::review::review(review, Run::Command).into_iter().chain(hints).collect())?;
         let so_far = if account.written.is_empty() { "nothing was written" } else { "nothing more was written" };
         let Some(consent) = ask(review, answers).await.map_err(|error| anyhow!("{so_far}: {error}"))? else {
             return Ok(());
@@ -166,6 +172,8 @@ async fn ask(review: &Review, answers: &Answers) -> anyhow::Result<Option<Consen
 async fn commit(preview: Preview, consent: Consent) -> write::Outcome {
     let bar = output::progress_bar("{bar:30} {pos}/{len} {wide_msg}");
     let brake = preview.brake();
+    IS_IDLE.store(false, Ordering::SeqCst);
+    outlast_signals(&brake);
     let interrupts = tokio::spawn(async move {
         if tokio::signal::ctrl_c().await.is_ok() {
             brake.pull();
@@ -181,8 +189,24 @@ async fn commit(preview: Preview, consent: Consent) -> write::Outcome {
     };
     let outcome = preview.commit(consent, show).await;
     interrupts.abort();
+    IS_IDLE.store(true, Ordering::SeqCst);
     outcome
 }
+
+/// Until the write is over, a request to end stops it between two objects, and a lost terminal does not stop it.
+#[cfg(unix)]
+fn outlast_signals(brake: &Brake) {
+    use signal_hook::consts::{SIGHUP, SIGQUIT, SIGTERM};
+    for signal in [SIGHUP, SIGQUIT, SIGTERM] {
+        signal_hook::flag::register_conditional_default(signal, IS_IDLE.clone()).ok();
+        if signal != SIGHUP {
+            signal_hook::flag::register(signal, brake.flag()).ok();
+        }
+    }
+}
+
+#[cfg(not(unix))]
+fn outlast_signals(_: &Brake) {}
 
 fn explained(error: plan::Error, flags: &[String]) -> anyhow::Error {
     let hints: BTreeSet<_> = error.offers.iter().filter_map(|offer| hint(offer, flags)).collect();

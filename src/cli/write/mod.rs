@@ -16,7 +16,7 @@ use super::session::Session;
 use super::{Outcome, output};
 use crate::archive::manifests::{self, Purpose};
 use crate::cluster::write::Writer;
-use crate::desired::{self, Manifest};
+use crate::desired::Manifest;
 use crate::object::{ObjectKey, age};
 use crate::plan::{Intent, PatchType, some_of};
 use crate::present::{Line, Role};
@@ -99,7 +99,7 @@ pub(super) async fn run(command: Command, global: &Global) -> anyhow::Result<Out
                 args.answers,
             )
         }
-        Command::Undo(args) if args.list => return list(&Writer::new(cluster), global),
+        Command::Undo(args) if args.list => return list(&Writer::new(cluster), global).await,
         Command::Undo(args) => (Intent::Undo { skip: args.number.get() - 1 }, args.answers),
         Command::Repair(args) => (Intent::Repair(args.repair(&mut session, global).await?), args.answers),
     };
@@ -158,19 +158,23 @@ fn load(session: &Session, global: &Global, files: &manifests::Args) -> anyhow::
     Ok(selected)
 }
 
+/// The manifest as it was written, in the namespace that it is for.
 fn placed(manifest: Manifest) -> Arc<Value> {
-    Arc::new(desired::clean(&manifest.value, &manifest.key))
+    let mut value = Value::clone(&manifest.value);
+    json_patch::merge(&mut value, &serde_json::json!({"metadata": {"namespace": manifest.key.namespace}}));
+    Arc::new(value)
 }
 
-fn list(writer: &Writer, global: &Global) -> anyhow::Result<Outcome> {
-    let past = writer.past();
+async fn list(writer: &Writer, global: &Global) -> anyhow::Result<Outcome> {
+    let past = writer.past().await?;
     let json: Vec<_> = past.iter().map(|write| write.as_ref().ok()).collect();
     output::result(global, &serde_json::json!({"writes": json}), || {
         let row = |(number, write): (usize, &anyhow::Result<crate::cluster::write::Past>)| match write {
             Ok(write) => Line::new(Role::Strong, format!("{number:>3}  "))
                 .and(Role::Dim, format!("{:>4} ago  ", age(write.at, Timestamp::now())))
                 .and(Role::Plain, format!("{}: {}", write.title, some_of(&write.objects)))
-                .and(Role::Warning, if write.confirmed { "" } else { "  (no answer was seen)" }),
+                .and(Role::Warning, if write.confirmed { "" } else { "  (no answer was seen)" })
+                .and(Role::Warning, if write.undoable { "" } else { "  (cannot be undone)" }),
             Err(error) => Line::new(Role::Strong, format!("{number:>3}  ")).and(Role::Error, error.to_string()),
         };
         let empty = past.is_empty().then(|| Line::new(Role::Plain, "The journal has no write to this cluster."));

@@ -14,16 +14,14 @@ use crate::journal::Slot;
 use crate::object::GroupKind;
 use crate::plan::goal::Goal;
 use crate::plan::record::{Record, uid};
-use crate::plan::{Action, Again, Error, Undoable, Written, effect, recreate};
+use crate::plan::{Action, Again, Error, Undoable, Written, effect, ports};
 use crate::schema::Crd;
 
 pub(super) type Report<'a> = &'a (dyn Fn(Progress) + Send + Sync);
 
 /// How long a new CRD may take to be served, or a new Namespace to be usable.
 const SETTLING: Duration = Duration::from_secs(15);
-/// How long the garbage collector may take to release an object's dependents.
-const DELETION: Duration = Duration::from_secs(120);
-const POLL: Duration = Duration::from_millis(100);
+pub(super) const POLL: Duration = Duration::from_millis(100);
 
 pub(super) enum Stop {
     /// Nothing was written, since the write would no longer do what was reviewed.
@@ -66,7 +64,7 @@ impl Preview {
             return Outcome { written, end: End::Failed(Error::new(refusal)) };
         }
         let mut left: VecDeque<_> = steps.into_iter().filter(|ready| ready.step.action != Action::Unchanged).collect();
-        let mut slot = slot.unwrap_or_else(Slot::first);
+        let mut slot = slot.unwrap_or_else(|| job.writer.journal.new_slot());
         let again = match job.run(&mut left, &mut slot, &mut written, &progress).await {
             Ok(()) => return Outcome { written, end: End::Done },
             Err(Stop::Failed(error) | Stop::Unsure(error)) => return Outcome { written, end: End::Failed(error) },
@@ -92,6 +90,12 @@ impl Job {
         // A CRD can change what a write does without moving the object's resourceVersion.
         let custom = self.kinds.iter().filter(|(_, kind)| kind.is_custom()).map(|(name, _)| name.clone());
         let mut stale = self.survey(custom.collect()).await?;
+        // So can a new dependent, or a new claim.
+        for (ready, now) in left.iter().zip(self.foresee(left.iter()).await) {
+            if now.losses.iter().any(|loss| !ready.aftermath.losses.contains(loss)) {
+                return Err(Stop::Overtaken);
+            }
+        }
         let total = left.len();
         while let Some(reviewed) = left.front() {
             self.brake.check()?;
@@ -148,21 +152,23 @@ impl Job {
         written: &mut Vec<Written>,
         report: Report<'_>,
     ) -> Result<(), Stop> {
-        if matches!(ready.act, Act::Migrate) {
-            return self.migrate(&ready, report).await.map(|migrated| written.push(migrated));
-        }
         let (journal, title) = (&self.writer.journal, self.intent.title());
-        let mut done = Written::new(ready.step.object.clone(), ready.step.action);
         let record = ready.record();
+        if matches!(ready.act, Act::Migrate) {
+            written.push(self.migrate(&ready, report).await?);
+            record.map(|record| journal.save(slot, title, Record { confirmed: true, ..record }));
+            return Ok(());
+        }
+        let mut done = Written::new(ready.step.object.clone(), ready.step.action);
         // Saved first, so that a write can be undone even if this run is killed before the answer.
         if let Some(Err(error)) = record.clone().map(|record| journal.save(slot, title, record))
-            && ready.step.undo == Undoable::Later
+            && (ready.step.undo == Undoable::Later || ready.step.action == Action::Recreate)
         {
             journal.discard(slot);
             return Err(Error::new(format!("the journal cannot be written: {error}")).into());
         }
         let sent = match &ready.act {
-            Act::Recreate { body } => self.recreate(&ready, body, slot, written, &mut done, report).await,
+            Act::Recreate { body } => self.swap(&ready, body, slot, written, &mut done, report).await,
             Act::Apply { .. } => self.send_apply(&ready).await,
             _ => self.send(ready.clone()).await,
         };
@@ -172,6 +178,10 @@ impl Job {
             }
         })?;
         done.notes.append(&mut sent.notes);
+        done.notes.extend(self.unstash(&ready).await);
+        if let Act::Recreate { body } | Act::Create { body } = &ready.act {
+            done.notes.extend(ports::chosen(body, &sent.after));
+        }
         let (mut last, mut unclaimed) = (sent.after.clone(), None);
         if let Some(goal) = &ready.then {
             match self.hand_over(&sent.after, goal).await {
@@ -202,66 +212,6 @@ impl Job {
             work: Work::Patch(goal.clone()),
         };
         self.send_unasked(self.prepare(&task).await?).await
-    }
-
-    async fn recreate(
-        &self,
-        ready: &Ready,
-        body: &Value,
-        slot: &Slot,
-        written: &mut Vec<Written>,
-        done: &mut Written,
-        report: Report<'_>,
-    ) -> Result<super::send::Sent, Stop> {
-        let key = ready.step.object.key();
-        let old = recreate::creatable(&ready.live, &key)?;
-        if ready.step.undo == Undoable::Later {
-            let path = self
-                .writer
-                .journal
-                .save_manifest(slot, &old)
-                .map_err(|error| Error::new(error).within("it cannot be saved"))?;
-            done.notes.push(format!("The old object is saved in {}.", path.display()));
-        }
-        let before = self.send(ready.clone()).await?.before;
-        let making = |body: &Value| {
-            let task = Task { uid: None, ..ready.task.clone() };
-            Ready {
-                after: ready.after.clone(),
-                ..Ready::new(&task, ready.step.clone(), Act::Create { body: body.clone() }, Value::Null)
-            }
-        };
-        let create = async {
-            report(Progress { what: format!("Waiting for {key} to go"), done: 0, total: 1 });
-            self.until_gone(&before).await?;
-            let error = match self.send(making(body)).await {
-                Ok(sent) => return Ok(sent),
-                Err(stop) => stop.into_error().within("the replacement was not created"),
-            };
-            let Ok(back) = self.send(making(&old)).await else { return Err(error) };
-            if let Some(goal) = &ready.then {
-                self.hand_over(&back.after, goal).await.ok();
-            }
-            Err(Error::new(format!("{error}\nThe old object was put back, with a new uid.")))
-        };
-        let sent = create.await.map_err(|error: Error| {
-            written.push(done.only_deleted());
-            Stop::Unsure(Error::new(format!("{error}\nIf it is absent, undo creates it as it was.")))
-        })?;
-        Ok(super::send::Sent { before, ..sent })
-    }
-
-    /// A deleted object lingers, and holds its name, until its finalizers are done.
-    async fn until_gone(&self, old: &Value) -> Result<(), Error> {
-        let path = super::wire::path_of(&self.kind(&effect::reference(old)?)?.resource, old);
-        let deadline = Instant::now() + DELETION;
-        while Instant::now() < deadline {
-            if self.writer.get(&path).await.is_ok_and(|now| now.is_none_or(|now| uid(&now) != uid(old))) {
-                return Ok(());
-            }
-            sleep(POLL).await;
-        }
-        Err(Error::new(format!("it is still being deleted after {} s", DELETION.as_secs())))
     }
 }
 

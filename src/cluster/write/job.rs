@@ -7,12 +7,14 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
+use super::stash::Stash;
 use super::tasks::{Task, Work};
 use super::{Brake, Preview, Writer};
 use crate::cluster::ask::WEBHOOK_PATIENCE;
-use crate::desired::Refused;
+use crate::desired::{self, Refused};
 use crate::fields::{FieldPath, ListKeys};
 use crate::object::{GroupKind, Object, ObjectKey, ObjectRef, split_api_version};
+use crate::plan::aftermath::{self, Aftermath, Deletion, Effect, Release};
 use crate::plan::command::Kubectl;
 use crate::plan::goal::Goal;
 use crate::plan::kind::Kind;
@@ -75,6 +77,10 @@ pub(super) struct Ready {
     pub touched: Vec<FieldPath>,
     /// A second patch, of managedFields alone. The server ignores them beside changed values.
     pub then: Option<Goal>,
+    /// Where the object's Secret values are kept until this step is done.
+    pub stash: Option<Stash>,
+    /// What the review adds to the step.
+    pub aftermath: Aftermath,
 }
 
 impl Ready {
@@ -82,7 +88,44 @@ impl Ready {
         let live = live.into();
         let uid = task.uid.clone().or_else(|| live.is_object().then(|| uid(&live).to_owned()));
         let task = Task { uid, ..task.clone() };
-        Self { task, step, act, before: live.clone(), live, after: Arc::default(), touched: Vec::new(), then: None }
+        let (after, touched, then, stash, aftermath) = Default::default();
+        Self { task, step, act, before: live.clone(), live, after, touched, then, stash, aftermath }
+    }
+
+    /// The object that undo brings back if this recreate stops halfway.
+    pub fn kept(&self) -> &Value {
+        match &self.task.work {
+            Work::Undo { record, .. } => &record.before,
+            _ => &self.live,
+        }
+    }
+
+    fn effect(&self) -> Effect {
+        let key = self.step.object.key();
+        let deletion = match self.step.action {
+            Action::Recreate if recreate::keeps_dependents(&key.kind) => Some(Deletion::Orphaning),
+            Action::Recreate | Action::Delete => Some(Deletion::Cascading),
+            _ => None,
+        };
+        let release = match &self.task.work {
+            Work::Patch(Goal::DropManager { fields: Some(_), .. }) => Some(Release::ForConflict),
+            Work::Patch(Goal::DropManager { fields: None, .. }) => Some(Release::OfManager),
+            Work::HandBack => Some(Release::HandBack),
+            _ => None,
+        };
+        let after = match self.step.action {
+            Action::Change | Action::Create | Action::Recreate => self.after.clone(),
+            Action::Delete => Arc::default(),
+            Action::Unchanged | Action::Migrate | Action::Forget => self.before.clone(),
+        };
+        Effect { key, before: self.before.clone(), after, deletion, release }
+    }
+
+    fn reviewed(&self) -> Step {
+        let mut step = self.step.clone();
+        step.losses.extend(self.aftermath.losses.iter().cloned());
+        step.cautions.extend(self.aftermath.cautions.iter().cloned());
+        step
     }
 
     pub fn warn(&mut self, warnings: &[String]) {
@@ -101,11 +144,13 @@ impl Ready {
     /// What the journal is to hold, if anything.
     pub fn record(&self) -> Option<Record> {
         let deed = match self.step.action {
-            _ if self.step.undo == Undoable::Never || matches!(self.task.work, Work::Undo { .. }) => return None,
+            _ if matches!(self.task.work, Work::Undo { .. }) => return None,
+            Action::Unchanged | Action::Forget => return None,
+            _ if self.step.undo == Undoable::Never => Deed::Final,
+            Action::Delete | Action::Migrate => Deed::Final,
             Action::Change => Deed::Changed,
             Action::Create => Deed::Created,
             Action::Recreate => Deed::Recreated,
-            _ => return None,
         };
         let (object, before, after) = (self.step.object.clone(), self.before.clone(), self.after.clone());
         Some(Record { object, deed, confirmed: false, lacks_secrets: false, before, after })
@@ -201,7 +246,7 @@ impl Job {
             Work::Recreate { replacement } => self.prepare_recreate(task, replacement, None).await,
             Work::Restore { last } => self.prepare_restore(task, last).await,
             Work::Migrate => self.prepare_migration(task).await,
-            Work::Undo { record, .. } => self.prepare_undo(task, record).await,
+            Work::Undo { slot, record } => self.prepare_undo(task, slot, record).await,
         };
         let mut ready = ready.map_err(|error| failed(task, error))?;
         self.check_resources_of_crd(&mut ready).await;
@@ -234,7 +279,7 @@ impl Job {
         let is_journaled = self.writer.journal.is_writable();
         for ready in &mut steps {
             ready.step.undo = match ready.record() {
-                None => Undoable::Never,
+                None | Some(Record { deed: Deed::Final, .. }) => Undoable::Never,
                 Some(record) if record.without_secrets().lacks_secrets => Undoable::ThisRunSecret,
                 Some(_) if is_journaled => Undoable::Later,
                 Some(_) => Undoable::ThisRunUnjournaled,
@@ -246,6 +291,10 @@ impl Job {
                 ));
             }
         }
+        let aftermaths = self.foresee(steps.iter()).await;
+        for (ready, aftermath) in steps.iter_mut().zip(aftermaths) {
+            ready.aftermath = aftermath;
+        }
         let offers = self.advise(&mut steps).await;
         let cluster = &self.writer.cluster;
         let review = Review {
@@ -253,10 +302,16 @@ impl Job {
             context: cluster.context().to_owned(),
             server: cluster.server().to_owned(),
             again,
-            steps: steps.iter().map(|ready| ready.step.clone()).collect(),
+            steps: steps.iter().map(Ready::reviewed).collect(),
             offers,
         };
         Ok(Preview { job: self, steps, review, slot: None })
+    }
+
+    /// What the cluster would do after each of these steps.
+    pub async fn foresee(&self, steps: impl Iterator<Item = &Ready>) -> Vec<Aftermath> {
+        let effects: Vec<_> = steps.map(Ready::effect).collect();
+        self.writer.cluster.reason(WEBHOOK_PATIENCE, |view| aftermath::of(view, &effects)).await
     }
 
     async fn advise(&self, steps: &mut [Ready]) -> Vec<Offer> {
@@ -308,7 +363,8 @@ pub(super) fn refused(failure: &Failure, live: &Value, sent: &Value) -> Error {
             error.message += &format!("\n  {} cannot be changed in place", some_of(&fields));
         }
         let label = format!("Recreate {} with this change", key.short());
-        error.offers.push(Offer::repair(label, Repair::Recreate { object: key, replacement: Arc::new(sent.clone()) }));
+        let replacement = Arc::new(desired::clean(sent, &key));
+        error.offers.push(Offer::repair(label, Repair::Recreate { object: key, replacement }));
     }
     error
 }

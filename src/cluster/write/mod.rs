@@ -4,12 +4,16 @@
 
 mod apply;
 mod commit;
+mod identity;
 mod job;
 mod migrate;
 mod patch;
 mod pause;
 mod replace;
+mod restore;
 mod send;
+mod stash;
+mod swap;
 mod tasks;
 mod wire;
 
@@ -33,7 +37,7 @@ pub struct Writer {
     journal: Journal,
 }
 
-/// A write that can still be taken back.
+/// A write in the journal.
 #[derive(Serialize)]
 pub struct Past {
     pub at: Timestamp,
@@ -41,6 +45,7 @@ pub struct Past {
     pub objects: Vec<ObjectRef>,
     /// False if the server's answer never came.
     pub confirmed: bool,
+    pub undoable: bool,
 }
 
 impl Writer {
@@ -50,31 +55,41 @@ impl Writer {
 
     /// With no folder for the journal, writes can be undone in this run alone.
     pub fn with_journal(cluster: Cluster, root: Option<&Path>) -> Self {
-        Self { journal: Journal::under(root, cluster.server()), cluster }
+        Self { journal: Journal::under(root), cluster }
     }
 
-    /// The same writer on a new connection to its server, as after a new login.
+    /// The same writer on another connection, to this cluster or another.
     pub fn reconnected(self, cluster: Cluster) -> Self {
-        if cluster.server() == self.cluster.server() { Self { cluster, ..self } } else { Self::new(cluster) }
+        Self { cluster, ..self }
     }
 
     /// Dry-runs a write. Nothing is changed.
     pub async fn preview(&self, intent: Intent) -> Result<Preview, Error> {
         self.require_writable()?;
-        let tasks = self.tasks(&intent)?;
-        let preview = Job::new(self, intent.clone()).preview(tasks, None).await;
-        preview.map_err(|error| self.with_earlier_write(&intent, error))
+        let (writer, tasks) = if matches!(intent, Intent::Undo { .. }) {
+            let writer = self.identified(None).await?;
+            let tasks = writer.tasks(&intent)?;
+            (writer, tasks)
+        } else {
+            let tasks = self.tasks(&intent)?;
+            (self.identified(tasks.iter().find_map(|task| task.object.namespace.as_deref())).await?, tasks)
+        };
+        let preview = Job::new(&writer, intent.clone()).preview(tasks, None).await;
+        preview.map_err(|error| writer.with_earlier_write(&intent, error))
     }
 
     /// The writes in the journal, the newest first.
-    pub fn past(&self) -> Vec<anyhow::Result<Past>> {
+    pub async fn past(&self) -> Result<Vec<anyhow::Result<Past>>, Error> {
+        let journal = self.identified(None).await?.journal;
         let read = |slots: &Vec<Slot>| {
-            let entries = slots.iter().rev().map(|slot| self.journal.load(slot)).collect::<anyhow::Result<Vec<_>>>()?;
+            let entries = slots.iter().rev().map(|slot| journal.load(slot)).collect::<anyhow::Result<Vec<_>>>()?;
             let (at, title) = entries.first().map(|entry| (entry.at, entry.title.clone())).unwrap_or_default();
             let objects = entries.iter().map(|entry| entry.record.object.clone()).collect();
-            Ok(Past { at, title, objects, confirmed: entries.iter().all(|entry| entry.record.confirmed) })
+            let confirmed = entries.iter().all(|entry| entry.record.confirmed);
+            let undoable = entries.iter().all(|entry| entry.record.why_final().is_none());
+            Ok(Past { at, title, objects, confirmed, undoable })
         };
-        self.journal.writes().iter().map(read).collect()
+        Ok(journal.writes().iter().map(read).collect())
     }
 }
 
@@ -102,6 +117,11 @@ impl Preview {
 pub struct Brake(Arc<AtomicBool>);
 
 impl Brake {
+    /// For a signal handler, which pulls it by setting this.
+    pub fn flag(&self) -> Arc<AtomicBool> {
+        self.0.clone()
+    }
+
     pub fn pull(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

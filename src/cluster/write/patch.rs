@@ -9,12 +9,13 @@ use super::job::{Act, Job, Ready, refused};
 use super::tasks::Task;
 use super::wire::{self, Call, Verb};
 use crate::fields::{FieldPath, Manager, Operation};
+use crate::journal::Slot;
 use crate::plan::claims::Claims;
 use crate::plan::goal::{Draft, Goal, Setting};
 use crate::plan::kind::Kind;
 use crate::plan::patch::{Lock, Patch};
 use crate::plan::record::{Deed, Record, is_same_version};
-use crate::plan::{Action, Error, MANAGER, PatchType, edit, effect, losses, masks};
+use crate::plan::{Action, Error, Loss, MANAGER, PatchType, edit, effect, losses, masks};
 
 /// How often a lock is tried for before the object is called too busy.
 pub(super) const ATTEMPTS: usize = 20;
@@ -94,14 +95,20 @@ impl Job {
         )
     }
 
-    pub(super) async fn prepare_undo(&self, task: &Task, record: &Arc<Record>) -> Result<Ready, Error> {
+    pub(super) async fn prepare_undo(&self, task: &Task, slot: &Slot, record: &Arc<Record>) -> Result<Ready, Error> {
         let mut ready = match record.deed {
             Deed::Changed => {
                 let (values, claims) = (Goal::Revert(record.clone()), Goal::Reclaim(record.clone()));
                 self.prepare_patch(task, &values, Some(claims)).await?
             }
             Deed::Created | Deed::Recreated => self.prepare_unmaking(task, record).await?,
+            Deed::Final => return Err(Error::new("it cannot be taken back")),
         };
+        if ready.live.is_null() && !slot.names_its_cluster() {
+            ready.step.losses.push(Loss::new(
+                "the journal knows that write's cluster only by its address, and no object shows that it was this one",
+            ));
+        }
         if ready.step.action == Action::Unchanged {
             (ready.step.action, ready.act) = (Action::Forget, Act::Nothing);
             ready.step.command.clear();

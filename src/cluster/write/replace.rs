@@ -1,20 +1,21 @@
-//! Previewing the writes that make or delete an object: recreating, restoring, and undoing those.
+//! Previewing the writes that delete an object: a recreate, and the undo of that or of a create.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::job::{Act, Job, Ready};
-use super::tasks::Task;
+use super::stash::Stash;
+use super::tasks::{Task, Work};
 use super::wire::{self, Call, Verb};
 use crate::fields::FieldPath;
-use crate::object::{Detail, GroupKind, Object, Selector, items, split_api_version, text};
+use crate::object::{Detail, GroupKind, Object, Selector};
 use crate::plan::claims::Claims;
 use crate::plan::goal::Goal;
 use crate::plan::kind::Kind;
 use crate::plan::patch::{Lock, identity};
-use crate::plan::record::{Deed, Record, uid};
-use crate::plan::{Action, Error, Loss, MANAGER, Step, edit, effect, losses, masks, recreate};
+use crate::plan::record::{Deed, Record, require_current, uid};
+use crate::plan::{Action, Error, MANAGER, Step, edit, masks, ports, recreate, some_of};
 
 pub(super) fn create(kind: &Kind, body: &Value) -> Result<Call, Error> {
     masks::refuse(body)?;
@@ -41,10 +42,15 @@ impl Job {
     ) -> Result<Ready, Error> {
         let (kind, key) = (self.kind(&task.object)?, task.object.key());
         let live = self.read_existing(task).await?;
+        let is_undo = matches!(task.work, Work::Undo { .. });
+        if !is_undo {
+            require_current(manifest, &live)?;
+        }
         let body = recreate::replacement(&live, manifest, &key)?;
+        let probe = ports::beside(&live, &body);
         let refused = |failure: &crate::store::Failure| Error::new(masks::scrubbed(&failure.message, &[&live, &body]));
         // The server validates before it looks at the name, so that this refusal proves the replacement.
-        match self.writer.dry_run(&create(kind, &body)?).await {
+        match self.writer.dry_run(&create(kind, &probe)?).await {
             Err(failure) if failure.reason != "AlreadyExists" => {
                 return Err(refused(&failure).within("the replacement would be refused"));
             }
@@ -55,15 +61,33 @@ impl Job {
             .dry_run(&delete(kind, &live, keeps_dependents, Lock::Values)?)
             .await
             .map_err(|failure| refused(&failure))?;
-        let after = self.with_defaults(kind, &body).await?;
+        let mut after = self.with_defaults(kind, &probe).await?;
+        ports::as_sent(&body, &mut after);
         let mut step = recreate::describe(&live, &after, &self.pods_of(&live).await?)?;
+        if !is_undo {
+            step.losses.extend(recreate::left_out(&live, &body, &after)?);
+        }
         step.losses.extend(kind.hidden(&live));
-        let kubectl = self.kubectl(kind, &step.object);
-        step.command = format!("{}\n{}", kubectl.delete(keeps_dependents), kubectl.create());
+        let carried: Vec<_> =
+            edit::between(&recreate::creatable(manifest, &key)?, &body).into_iter().map(|change| change.path).collect();
+        if !carried.is_empty() {
+            step.notes.push(format!("It keeps {} of the old object.", some_of(&carried)));
+        } else if !is_undo && !masks::holds_secret(&live) {
+            // Only then would kubectl, with the file alone, make the same object.
+            let kubectl = self.kubectl(kind, &step.object);
+            step.command = format!("{}\n{}", kubectl.delete(keeps_dependents), kubectl.create());
+        }
         let then = Some(Goal::HandBack(former.unwrap_or_else(|| Claims::of(&live))));
         let is_needless = step.changes.is_empty();
         step.action = if is_needless { Action::Unchanged } else { Action::Recreate };
-        Ok(Ready { after: after.into(), then, ..Ready::new(task, step, Act::Recreate { body }, live) })
+        let mut ready = Ready { after: after.into(), then, ..Ready::new(task, step, Act::Recreate { body }, live) };
+        if !is_needless && [&ready.live, &ready.after].iter().any(|object| masks::holds_secret(object)) {
+            let stash = Stash::of(&key, ready.kept())?;
+            stash.prove(&self.writer, ready.kept()).await?;
+            ready.step.notes.push(format!("Until the new object exists, the old one is kept in {stash}."));
+            ready.stash = Some(stash);
+        }
+        Ok(ready)
     }
 
     /// A create under a taken name has no result, so the defaults are learnt under another.
@@ -98,63 +122,30 @@ impl Job {
         Ok(pods)
     }
 
-    pub(super) async fn prepare_restore(&self, task: &Task, last: &Value) -> Result<Ready, Error> {
-        let (kind, key) = (self.kind(&task.object)?, task.object.key());
-        if self.read(task).await?.is_some() {
-            return Err(Error::new("an object of that name exists"));
-        }
-        let mut body = recreate::creatable(last, &key)?;
-        let mut step = Step::new(task.object.clone(), Action::Create);
-        let mut owners = Vec::new();
-        for owner in items(&last["metadata"]["ownerReferences"]) {
-            match self.is_gone(owner, key.namespace.as_deref()).await {
-                true => step.cautions.push(format!(
-                    "Its owner {} {} is gone. The reference is left out, or the garbage collector would delete it again.",
-                    text(&owner["kind"]),
-                    text(&owner["name"])
-                )),
-                false => owners.push(owner.clone()),
-            }
-        }
-        edit::set(
-            &mut body,
-            &FieldPath::of(["metadata", "ownerReferences"]),
-            (!owners.is_empty()).then(|| owners.into()),
-        )?;
-        let answer = self.writer.dry_run(&create(kind, &body)?).await;
-        let answer = answer.map_err(|failure| Error::new(masks::scrubbed(&failure.message, &[&body])))?;
-        step.changes = effect::content(&answer.object);
-        step.warnings = answer.warnings.iter().map(|text| masks::scrubbed(text, &[&body])).collect();
-        step.cautions.extend(recreate::holds_data(&key.kind).map(|data| format!("This does not bring back {data}.")));
-        step.notes.push("It gets a new uid, and its former managers get their fields back.".to_owned());
-        step.command = self.kubectl(kind, &step.object).create();
-        let then = Some(Goal::HandBack(Claims::of(last))).filter(|_| !Claims::of(last).is_empty());
-        Ok(Ready { after: answer.object.into(), then, ..Ready::new(task, step, Act::Create { body }, Value::Null) })
-    }
-
-    async fn is_gone(&self, owner: &Value, namespace: Option<&str>) -> bool {
-        let catalog = self.writer.cluster.catalog();
-        let api_version = text(&owner["apiVersion"]);
-        let Some(resource) = catalog.get(&GroupKind::of(api_version, text(&owner["kind"]))) else { return false };
-        let path = resource.path(split_api_version(api_version).1, namespace, Some(text(&owner["name"])));
-        self.writer.get(&path).await.is_ok_and(|found| found.is_none_or(|found| uid(&found) != text(&owner["uid"])))
-    }
-
     /// Takes back a create or a recreate, however far it came.
     pub(super) async fn prepare_unmaking(&self, task: &Task, record: &Record) -> Result<Ready, Error> {
         let live = self.read(task).await?.unwrap_or_default();
+        let is_stashed =
+            record.deed == Deed::Recreated && (record.lacks_secrets || record.without_secrets().lacks_secrets);
+        let stash = is_stashed.then(|| Stash::of(&task.object.key(), &record.before)).transpose()?;
         if uid(&live) == uid(&record.before) {
             if !live["metadata"]["deletionTimestamp"].is_null() {
                 return Err(Error::new("it is still being deleted: try again when it has gone"));
             }
-            return Ok(Ready::new(task, Step::new(task.object.clone(), Action::Unchanged), Act::Nothing, live));
+            let step = Step::new(task.object.clone(), Action::Unchanged);
+            return Ok(Ready { stash, ..Ready::new(task, step, Act::Nothing, live) });
+        } else if live.is_null() && record.confirmed {
+            return Err(Error::new("it has been deleted"));
         } else if live.is_null() {
-            return match record.confirmed {
-                true => Err(Error::new("it has been deleted")),
-                false => self.prepare_restore(task, &record.before).await,
+            let old = match &stash {
+                Some(stash) if record.lacks_secrets => stash.read(&self.writer).await?,
+                _ => Value::clone(&record.before),
             };
-        } else if !record.confirmed || uid(&live) != uid(&record.after) {
-            return Err(Error::new("the object that has its name may not be the one that was made"));
+            return Ok(Ready { stash, ..self.prepare_restore(task, &old).await? });
+        } else if uid(&live) != uid(&record.after) || record.lacks_secrets {
+            let copy = stash.filter(|_| !record.confirmed).map(|stash| format!(". The old one may be in {stash}"));
+            let doubt = "the object that has its name may not be the one that was made";
+            return Err(Error::new(format!("{doubt}{}", copy.unwrap_or_default())));
         }
         record.require_untouched(&live)?;
         if record.deed == Deed::Recreated {
@@ -163,10 +154,7 @@ impl Job {
         let kind = self.kind(&task.object)?;
         self.writer.dry_run(&delete(kind, &live, false, Lock::Values)?).await.map_err(Error::new)?;
         let mut step = Step::new(task.object.clone(), Action::Delete);
-        let data = recreate::holds_data(&task.object.key().kind);
-        step.losses.extend(data.map(|data| Loss::new(format!("deleting it destroys {data}"))));
-        step.losses.extend(losses::of_deleting(&live, false));
-        step.cautions.push("That write created it, so it is deleted, with all that it owns.".to_owned());
+        step.cautions.push("That write created it, so it is deleted.".to_owned());
         step.command = self.kubectl(kind, &step.object).delete(false);
         Ok(Ready::new(task, step, Act::Delete, live))
     }

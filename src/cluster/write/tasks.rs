@@ -137,8 +137,7 @@ impl Writer {
         })?;
         let task = |slot: Slot| {
             let record = self.journal.load(&slot).map_err(Error::new)?.record;
-            if record.lacks_secrets {
-                let why = "it took Secret values, which are never put in the journal";
+            if let Some(why) = record.why_final() {
                 return Err(Error::new(format!("cannot undo the write to {}: {why}", record.object)));
             }
             let uid = (record.deed == Deed::Changed).then(|| uid(&record.after).to_owned());

@@ -67,7 +67,7 @@ impl Dialog {
             gate,
             can_edit,
             offers: plan.offers.clone(),
-            ..Self::notice("Review", [lead, review::review(plan)].concat())
+            ..Self::notice("Review", [lead, review::review(plan, review::Run::Ui)].concat())
         }
     }
 

@@ -1,10 +1,12 @@
 //! Writes, on a real server. Most tests set a trap of the API and show that nothing falls into it.
 
+mod aftermath;
 mod apply;
 mod edits;
 mod locks;
 mod patches;
 mod pauses;
+mod remaking;
 mod repairs;
 mod rival;
 mod secrets;
@@ -17,7 +19,7 @@ use std::sync::Arc;
 use kubectl_operand::cluster::write::{Consent, End, Outcome, Writer};
 use kubectl_operand::cluster::{Cluster, Flags, Mode};
 use kubectl_operand::object::Object;
-use kubectl_operand::plan::Intent;
+use kubectl_operand::plan::{Intent, Repair};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -44,6 +46,18 @@ spec:
 
 fn config_map(name: &str, data: Value) -> String {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}).to_string()
+}
+
+fn claim(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}})
+}
+
+/// A retained volume, whose name and class are the namespace's.
+fn volume(admin: &Client) -> Value {
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": admin.namespace},
+        "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": admin.namespace,
+            "persistentVolumeReclaimPolicy": "Retain", "csi": {"driver": "disk.example.com", "volumeHandle": "v"}}})
 }
 
 fn containers(admin: &Client) -> Value {

@@ -15,7 +15,7 @@ fn only_the_changed_path_is_sent_and_the_review_says_what_follows() {
     let operations: Vec<Value> = serde_json::from_str(&write.body).unwrap();
     let paths: Vec<_> = operations.iter().map(|operation| operation["path"].as_str().unwrap()).collect();
     assert_eq!(paths, ["/metadata/resourceVersion", "/metadata/uid", "/spec/template/spec/containers/0/image"]);
-    assert!(write.path.contains("fieldValidation=Strict") && write.path.contains("fieldManager=kubectl-operand"));
+    assert!(write.path.contains("fieldValidation=Strict") && write.path.contains("fieldManager=operand"));
     assert_eq!(containers(&admin)[0]["env"][0]["name"], "MODE");
 
     admin.kubectl("set image deploy/web app=app:1").ok();
@@ -59,7 +59,7 @@ fn a_removal_that_is_named_needs_no_force() {
     let admin = namespace("named");
     admin.apply("helm", WEB);
     let delete = r#"'{"spec":{"template":{"spec":{"containers":[{"name":"proxy","$patch":"delete"}]}}}}'"#;
-    admin.operand(&format!("patch deploy/web --yes -p {delete}")).ok().says("the next helm upgrade will undo this");
+    admin.operand(&format!("patch deploy/web --yes -p {delete}")).ok().says("the next helm upgrade will put this back");
     let remove = r#"'[{"op":"test","path":"/spec/template/spec/containers/0/env/0/value","value":"a<b&c>"},
         {"op":"remove","path":"/spec/template/spec/containers/0/env"},{"op":"remove","path":"/spec/template/spec/tolerations/0"}]'"#;
     admin.operand(&format!("patch deploy/web --type json --yes -p {remove}")).ok();

@@ -1,6 +1,6 @@
 use super::*;
 
-const STORE: &str = "
+pub const STORE: &str = "
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: db}
@@ -54,19 +54,6 @@ fn a_stateful_set_is_recreated_with_its_pods_claims_and_managers() {
     eventually("adoption", || admin.get("pod db-0")["metadata"]["ownerReferences"][0]["uid"] == new["metadata"]["uid"]);
     proxy.client.operand("undo --yes").ok();
     assert_eq!((size(), uids()), (json!("1Gi"), dependents));
-}
-
-#[test]
-fn claims_that_a_retention_policy_would_delete_are_a_loss() {
-    if server_minor() < 27 {
-        return eprintln!("skipped: this server has no retention policy for claims");
-    }
-    let admin = namespace("retention");
-    let policy = "  persistentVolumeClaimRetentionPolicy: {whenScaled: Delete, whenDeleted: Delete}\n";
-    admin.write("db.yaml", format!("{STORE}{policy}"));
-    admin.operand("apply -f db.yaml --yes").ok();
-    admin.operand("patch sts/db --yes -p 'spec: {replicas: 1}'").exits(2).says("with their data");
-    admin.operand("undo --yes").exits(2).says("its claims are deleted with it");
 }
 
 #[test]

@@ -178,5 +178,5 @@ fn a_thousand_writes_against_a_rival_lose_nothing_of_either() {
     });
     let repeats: usize = repeats.iter().sum();
     assert!((10..200).contains(&repeats), "only collisions in the list without keys are reviewed again: {repeats}");
-    assert_eq!(desk.writer.past().len(), 200);
+    assert_eq!(desk.runtime.block_on(desk.writer.past()).unwrap().len(), 200);
 }

@@ -13,7 +13,7 @@ fn discreet(run: Run) -> Run {
 }
 
 #[track_caller]
-fn assert_no_file_tells(user: &Client) {
+pub fn assert_no_file_tells(user: &Client) {
     let files = walkdir::WalkDir::new(user.home()).into_iter().flatten().map(|file| file.into_path());
     let kept: Vec<_> = files.filter(|path| path.is_file() && path.to_string_lossy().contains("journal")).collect();
     assert!(!kept.is_empty());
@@ -42,7 +42,7 @@ fn no_review_error_or_journal_has_a_secrets_values() {
     discreet(admin.operand("apply -f bad.yaml --yes --field-manager other")).exits(2);
     let patch = "patch secret/s --yes -p 'stringData: {password: hunter2-new}'";
     discreet(admin.operand(&format!("{patch} --dry-run -o json"))).ok();
-    discreet(admin.operand(patch)).ok().says("only in this run").says(".data.password");
+    discreet(admin.operand(patch)).ok().says("cannot be taken back").says(".data.password");
     assert_eq!(admin.get("secret s")["data"]["password"], "aHVudGVyMi1uZXc=");
     discreet(admin.operand("undo --yes")).exits(2).says("never put in the journal");
     admin.write("s.yaml", SECRET.replace(", user: alice-old", ""));

@@ -102,3 +102,60 @@ fn two_runs_at_once_both_reach_a_private_journal() {
     let homeless = admin.command("patch cm/a --yes -p 'data: {k: x}'").env("XDG_STATE_HOME", admin.kubeconfig());
     homeless.run().ok().says("the journal cannot be written");
 }
+
+#[test]
+fn the_journal_follows_the_cluster_and_not_its_address() {
+    let admin = namespace("identity");
+    admin.apply("ops", &config_map("a", json!({"k": "1"})));
+    let limited =
+        Plane::shared().user_in(&admin.namespace, "[{apiGroups: [''], resources: [configmaps], verbs: [get, patch]}]");
+    eventually("the landmark", || admin.kubectl("get cm kube-root-ca.crt").code == 0);
+    let state = admin.home().join("state");
+    let run = |user: &Client, words: &str| user.command(words).env("XDG_STATE_HOME", &state).run();
+    run(&admin, "patch cm/a --yes -p 'data: {k: x}'").ok();
+    run(&limited, "patch cm/a --yes -p 'data: {k: z}'").ok();
+
+    // The same address leads to a cluster that has other landmarks.
+    let proxy = HttpProxy::start(&admin);
+    proxy.inject(2, Fault::Status(403), |seen| seen.path.contains("kube-system") || seen.path.contains("kube-root-ca"));
+    run(&proxy.client, "undo --yes").exits(2).says("nothing to undo");
+    run(&proxy.client, "undo --yes").ok();
+    run(&proxy.client, "undo --yes").ok();
+    assert_eq!(admin.get("cm a")["data"]["k"], "1");
+}
+
+#[test]
+fn a_journal_of_version_1_opens_and_creates_nothing_unasked() {
+    use sha2::Digest;
+    let admin = namespace("journal-1");
+    admin.apply("ops", &config_map("a", json!({"k": "1"})));
+    admin.apply("ops", &config_map("b", json!({"k": "1"})));
+    let (before, deleted) = (admin.get("cm a"), admin.get("cm b"));
+    admin.kubectl("patch cm a --field-manager kubectl-operand -p 'data: {k: x}'").ok();
+    admin.kubectl("delete cm b").ok();
+    let server = admin.kubectl("config view -o jsonpath={.clusters[0].cluster.server}").ok().stdout;
+    let folder: String = sha2::Sha256::digest(server).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    for (number, deed, before, after) in
+        [(1, "recreated", &deleted, &deleted), (2, "changed", &before, &admin.get("cm a"))]
+    {
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": admin.namespace, "name": before["metadata"]["name"]});
+        let record = json!({"object": object, "deed": deed, "confirmed": number == 2, "lacksSecrets": false, "before": before, "after": after});
+        let entry = json!({"version": 1, "at": "2027-01-01T00:00:00Z", "title": "Patch", "record": record});
+        admin.write(&format!(".local/state/kubectl-operand/journal/{folder}/{number:020}-7.0.json"), entry.to_string());
+    }
+    admin.operand("undo --yes").ok();
+    assert_eq!((&admin.get("cm a")["data"], claims(&admin.get("cm a"))), (&before["data"], claims(&before)));
+    admin.operand("undo --yes").exits(2).says("only by its address");
+    admin.operand("undo --yes --force").ok().says("b created");
+}
+
+#[test]
+fn undo_does_not_pass_over_a_write_that_cannot_be_taken_back() {
+    let admin = namespace("final");
+    admin.apply("ops", &config_map("a", json!({"k": "1"})));
+    admin.operand("patch cm/a --yes -p 'metadata: {labels: {a: b}}'").ok();
+    admin.operand("patch cm/a --yes -p 'immutable: true'").ok().says("this cannot be taken back");
+    admin.operand("undo --list").ok().says("(cannot be undone)");
+    follow_hint(&admin, &admin.operand("undo --yes").exits(2).says("cannot be taken back")).ok();
+    assert!(admin.get("cm a")["metadata"]["labels"].is_null());
+}
