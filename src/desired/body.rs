@@ -172,7 +172,7 @@ fn leading_fields(path: &FieldPath) -> Vec<&str> {
 }
 
 /// Whether this is something that a tool adds to a manifest as it sends it, so that a file lacks it.
-pub(super) fn is_mark(path: &FieldPath) -> bool {
+pub fn is_mark(path: &FieldPath) -> bool {
     match leading_fields(path).as_slice() {
         ["metadata", "ownerReferences" | "finalizers", ..] | ["status", ..] => true,
         ["metadata", "labels" | "annotations", key] => {

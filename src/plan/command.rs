@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::patch::{Patch, json_escaping};
-use super::{MANAGER, masks};
+use super::{MANAGER, edit, masks};
 use crate::object::{ObjectRef, split_api_version};
 use crate::store::Resource;
 
@@ -50,6 +50,14 @@ impl Kubectl {
         }
         // The text has no single quote, and reads best between two of them.
         format!("{} '{text}'", self.line(&["patch", &self.target, &manager, "--type=json", "-p"]))
+    }
+
+    /// The patch that gives the same values as a write by another manager.
+    pub fn values(&self, before: &Value, after: &Value) -> String {
+        match edit::rebase(before, after, before, |_| true) {
+            Ok(rebased) if rebased.target != *before => self.patch(before, &rebased.target),
+            _ => String::new(),
+        }
     }
 
     /// With no manager, on the client side.

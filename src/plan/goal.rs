@@ -10,9 +10,8 @@ use super::claims::Claims;
 use super::losses::{Named, brief};
 use super::merge::{self, Keys, Merge};
 use super::record::Record;
-use super::{Error, Loss, MANAGER, PatchType, edit, masks, patch, some_of};
+use super::{Error, Loss, MANAGER, PatchType, client_side, edit, masks, some_of};
 use crate::desired;
-use crate::diff::Delta;
 use crate::fields::{Entry, FieldPath, FieldSet, ListKeys, Manager, Ownership, Segment};
 use crate::object::{items, text};
 use crate::schema::Schema;
@@ -49,8 +48,6 @@ pub enum Goal {
     },
     /// Takes everyone's claims off these fields.
     Release(Vec<FieldPath>),
-    /// Gives back those of these claims whose fields nobody holds.
-    Regrant(Claims),
     /// Gives our fields to those who held them here. The rest become nobody's.
     HandBack(Claims),
     /// No change but to the version that managedFields name. The server stores the object anew.
@@ -97,7 +94,7 @@ impl Goal {
             }
             Self::Patch { kind: PatchType::Json, patch } => json_patch(live, patch)?,
             Self::Patch { kind, patch } => merge_patch(live, *kind, patch, setting)?,
-            Self::ClientSide { manifest } => client_side(live, manifest)?.into(),
+            Self::ClientSide { manifest } => client_side::applied(live, manifest)?.into(),
             Self::RemoveFinalizer(finalizer) => remove_finalizer(live, finalizer)?,
             Self::RemoveFieldsOf(manager) => remove_fields_of(live, manager)?,
             Self::Switch(path, value) => with_fields(live, [(path.clone(), value.clone())])?.into(),
@@ -107,13 +104,7 @@ impl Goal {
             Self::Release(fields) => {
                 let roots = fields.iter().collect();
                 let released = Claims::of(live).without(|entry| entry.fields.within(&roots));
-                let read = fields.iter().filter(|path| path.get(live).is_some()).map(patch::pointer).collect();
-                Draft { read, ..with_claims(live, released) }
-            }
-            Self::Regrant(former) => {
-                let claims = Claims::of(live);
-                let held = claims.all_fields();
-                with_claims(live, claims.with(&former.clone().without(|_| held.clone()).present_in(live)))
+                with_claims(live, released)
             }
             Self::HandBack(former) => with_claims(live, Claims::of(live).returned_to(former)),
             Self::Rewrite => rewrite(live, setting),
@@ -238,36 +229,6 @@ fn merge_patch(live: &Value, kind: PatchType, patch: &Arc<Value>, setting: Setti
         .cautions
         .extend(keyless.iter().map(|list| format!("{list} has no key to merge by, so the patch replaces all of it.")));
     Ok(draft)
-}
-
-/// The manifest that kubectl last applied on the client side, unless a server-side apply has taken over.
-pub fn last_applied(live: &Value) -> Option<Value> {
-    let last: Value = serde_json::from_str(live["metadata"]["annotations"][desired::LAST_APPLIED].as_str()?).ok()?;
-    Some(desired::clean(&last, &crate::object::ObjectKey::of(live)?))
-}
-
-fn client_side(live: &Value, manifest: &Value) -> Result<Value, Error> {
-    let keys = ListKeys::of([live]);
-    let mut target = live.clone();
-    for change in crate::diff::changes(&last_applied(live).unwrap_or_default(), manifest, &keys) {
-        if matches!(change.delta, Delta::Removed(_)) && edit::above_indexes(&change.path) == change.path {
-            edit::set(&mut target, &change.path, None)?;
-        }
-    }
-    // The one union that the server fills with defaults: they must go when another member is chosen.
-    let strategy = FieldPath::of(["spec", "strategy"]);
-    if live["apiVersion"] == "apps/v1" && manifest["spec"]["strategy"]["type"] == "Recreate" {
-        edit::set(&mut target, &strategy, None)?;
-    }
-    Merge::new(Keys::Learnt(&keys), true).merge(&mut target, manifest, &FieldPath::root())?;
-    if last_applied(live).as_ref() != Some(manifest) {
-        // Spelled as kubectl would, or its next apply would find a change.
-        let mut recorded = manifest.clone();
-        json_patch::merge(&mut recorded, &serde_json::json!({"metadata": {"annotations": {}}}));
-        let annotation = FieldPath::of(["metadata", "annotations", desired::LAST_APPLIED]);
-        edit::set(&mut target, &annotation, Some(format!("{}\n", patch::as_go_encodes(&recorded)).into()))?;
-    }
-    Ok(target)
 }
 
 fn remove_finalizer(live: &Value, finalizer: &str) -> Result<Draft, Error> {

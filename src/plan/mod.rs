@@ -4,6 +4,7 @@
 
 pub(crate) mod aftermath;
 pub(crate) mod claims;
+pub(crate) mod client_side;
 pub(crate) mod command;
 pub(crate) mod edit;
 pub mod editor;

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{Error, masks};
-use crate::fields::{FieldPath, Segment};
 use crate::object::text;
 
 const MANAGED_FIELDS: &str = "/metadata/managedFields";
@@ -26,11 +25,6 @@ pub struct Patch {
     landmarks: Vec<Value>,
     /// The pointers whose values [`Lock::Values`] tests.
     guarded: BTreeSet<String>,
-}
-
-/// The JSON pointer of a path's leading fields.
-pub fn pointer(path: &FieldPath) -> String {
-    path.segments().iter().map_while(Segment::as_field).fold(String::new(), |pointer, name| below(&pointer, name))
 }
 
 fn below(pointer: &str, name: &str) -> String {

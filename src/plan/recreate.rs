@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::claims::Claims;
 use super::losses::{self, brief};
-use super::{Action, Error, Loss, Step, edit, effect, goal, masks, ports, some_of};
+use super::{Action, Error, Loss, Step, client_side, edit, effect, masks, ports, some_of};
 use crate::desired;
 use crate::fields::{FieldPath, Ownership, Scalar, Segment};
 use crate::object::{GroupKind, Object, ObjectKey, Selector, items, text};
@@ -154,7 +154,7 @@ pub fn left_out(live: &Value, sent: &Value, new: &Value) -> Result<Vec<Loss>, Er
     let (old, new) = (creatable(live, &key)?, creatable(new, &key)?);
     let claims = Claims::of(live).but_status();
     let main = claims.entries().max_by_key(|entry| entry.fields.leaves().len()).map(|entry| &entry.manager);
-    let (ownership, masked, last_applied) = (Ownership::of(live), masks::masked(live), goal::last_applied(live));
+    let (ownership, masked, last_applied) = (Ownership::of(live), masks::masked(live), client_side::last_applied(live));
     let defaults = desired::Defaults::new(&key.kind, None);
     let mut paths = losses::dropped(&old, &new);
     // A value that falls back to its default is lost too.

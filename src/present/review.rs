@@ -33,7 +33,11 @@ pub fn review(review: &Review, run: Run) -> Vec<Line> {
             format!("It would lose data that you did not name, in {}.", count(losses, "place")),
         ));
     }
-    for step in review.steps.iter().filter(|step| step.action != Action::Unchanged || review.steps.len() == 1) {
+    for step in review
+        .steps
+        .iter()
+        .filter(|step| step.action != Action::Unchanged || !step.cautions.is_empty() || review.steps.len() == 1)
+    {
         lines.push(Line::blank());
         lines.extend(self::step(step, effective > 1));
     }

@@ -11,11 +11,14 @@ use crate::desired;
 use crate::diff::Change;
 use crate::fields::{FieldPath, Manager, Operation, Ownership};
 use crate::object::{GroupKind, Selector, split_api_version, text};
-use crate::plan::goal::{self, CLIENT_SIDE, Goal};
+use crate::plan::goal::{CLIENT_SIDE, Goal};
 use crate::plan::kind::{self, Kind};
 use crate::plan::patch::{Lock, identity};
-use crate::plan::record::is_same_version;
-use crate::plan::{Action, Conflict, Error, Loss, Step, edit, effect, losses, masks, some_of};
+use crate::plan::record::{is_same_version, require_current};
+use crate::plan::{
+    Action, Choice, Conflict, Error, Intent, Loss, MANAGER, Offer, Step, client_side, edit, effect, losses, masks,
+    some_of,
+};
 use crate::schema::Crd;
 
 /// An apply's body with its preconditions. With the uid, a deleted object is not made anew.
@@ -36,7 +39,7 @@ impl Job {
     pub(super) async fn prepare_apply(
         &self,
         task: &Task,
-        manifest: &Value,
+        manifest: &Arc<Value>,
         chosen: Option<&str>,
         force: bool,
     ) -> Result<Ready, Error> {
@@ -44,7 +47,8 @@ impl Job {
         let mut may_try_again = true;
         loop {
             let live = self.read_for_apply(task, kind).await?;
-            let mut body = manifest.clone();
+            require_current(manifest, &live)?;
+            let mut body = desired::clean(manifest, &task.object.key());
             masks::resolve(&mut body, &[&live]);
             let ownership = Ownership::of(&live);
             let name = chosen.or_else(|| desired::applier(&body, &ownership));
@@ -52,24 +56,56 @@ impl Job {
                 Some(desired::KUBECTL) => ownership.entry(&applying(desired::KUBECTL)).is_none(),
                 other => other.is_none_or(|name| name == CLIENT_SIDE),
             };
-            if let Some(last) = goal::last_applied(&live).filter(|_| is_client_side) {
-                return self.prepare_client_side(task, body, &last, force).await;
+            let last = client_side::last_applied(&live);
+            if let Some(last) = last.as_ref().filter(|_| is_client_side) {
+                return self.prepare_client_side(task, manifest, last, force).await;
             }
-            let writer = applying(name.unwrap_or(desired::KUBECTL));
+            // Flux would take over what `kubectl` holds, and remove it.
+            let is_fluxs = live["metadata"]["labels"].get("kustomize.toolkit.fluxcd.io/name").is_some();
+            let writer = applying(name.unwrap_or(if is_fluxs { MANAGER } else { desired::KUBECTL }));
+            let as_written = body.clone();
             desired::keep_marks(&mut body, &live, &ownership, &writer.name);
+            let held = ownership.entry(&writer).map(|entry| entry.fields.clone()).unwrap_or_default();
+            let may_go = |path: &FieldPath| {
+                // The server keeps the annotation of a server-side `kubectl` up to date, and nobody else's.
+                let was_applied = last.as_ref().is_some_and(|last| path.get(last).is_some());
+                chosen.is_some()
+                    || (writer.name == desired::KUBECTL && was_applied)
+                    || path.is_under(&["metadata", "annotations", desired::LAST_APPLIED])
+            };
+            let kept = desired::keep_omitted(&mut body, &live, &ownership, &held, may_go);
+            let keeping = (!kept.is_empty()).then(|| keeping(&kept, &writer.name, chosen.is_some()));
+            let is_as_written = body == as_written;
             if live.is_object() {
                 edit::set(&mut body, &FieldPath::of(["apiVersion"]), Some(live["apiVersion"].clone()))?;
             }
             // Forced, since the conflicts are better read from the result than from an error's text.
             let verb = Verb::Apply { body: locked(&body, &live, Lock::Values)?, force: true };
             let call = Call { verb, path: wire::path_of(&kind.resource, &body), manager: writer.name.clone() };
-            let answer = self.writer.dry_run(&call).await.map_err(|failure| refused(&failure, &live, &body))?;
+            let answer = self.writer.dry_run(&call).await.map_err(|failure| {
+                let mut error = refused(&failure, &live, &body);
+                error.message.extend(keeping.iter().map(|keeping| format!("\n  {keeping}")));
+                error
+            })?;
             // A dry run on the very version that was read shows what webhooks do, too.
             if live.is_object() && !is_same_version(&live, &answer.object) && std::mem::take(&mut may_try_again) {
                 continue;
             }
             let mut ready = judge(task, kind, body, &writer, (live, answer.object), force)?;
-            ready.step.command = self.kubectl(kind, &ready.step.object).apply(Some(&writer.name), force);
+            let kubectl = self.kubectl(kind, &ready.step.object);
+            // With the file alone, kubectl would remove what has been added to it here.
+            ready.step.command = if is_as_written {
+                kubectl.apply(Some(&writer.name), force)
+            } else {
+                kubectl.values(&ready.before, &ready.after)
+            };
+            if keeping.is_some() && chosen.is_none() {
+                let manifests = vec![manifest.clone()];
+                let whole = Intent::Apply { manifests, manager: Some(writer.name.clone()), force_conflicts: force };
+                let label = format!("Apply {} as {}, and remove what it lacks", task.object.key().short(), writer.name);
+                ready.offers.push(Offer { label, choice: Choice::Write(whole) });
+            }
+            ready.step.cautions.extend(keeping);
             ready.warn(&answer.warnings);
             return Ok(ready);
         }
@@ -96,11 +132,11 @@ impl Job {
     async fn prepare_client_side(
         &self,
         task: &Task,
-        manifest: Value,
+        manifest: &Arc<Value>,
         last: &Value,
         force: bool,
     ) -> Result<Ready, Error> {
-        let mut ready = self.prepare_patch(task, &Goal::ClientSide { manifest: Arc::new(manifest) }, None).await?;
+        let mut ready = self.prepare_patch(task, &Goal::ClientSide { manifest: manifest.clone() }, None).await?;
         let writer = Manager { name: CLIENT_SIDE.to_owned(), operation: Operation::Update, subresource: None };
         let is_anothers = |conflict: &Conflict| {
             !conflict.field.is_under(&["metadata", "annotations", desired::LAST_APPLIED])
@@ -118,7 +154,11 @@ impl Job {
             .step
             .notes
             .push("It was applied on the client side and stays so: its last-applied annotation is updated.".to_owned());
-        ready.step.command = self.kubectl(self.kind(&task.object)?, &ready.step.object).apply(None, false);
+        // kubectl would strip the marks that have been kept here, so then the command stays a patch.
+        let omitted = edit::between(last, manifest);
+        if !omitted.iter().any(|change| change.after().is_none() && desired::is_mark(&change.path)) {
+            ready.step.command = self.kubectl(self.kind(&task.object)?, &ready.step.object).apply(None, false);
+        }
         Ok(ready)
     }
 
@@ -126,6 +166,7 @@ impl Job {
     pub(super) async fn postpone(&self, task: &Task, error: Error, earlier: &[Ready]) -> Result<Ready, Error> {
         let Work::Apply { manifest, .. } = &task.work else { return Err(error) };
         let key = task.object.key();
+        let manifest = &Arc::new(desired::clean(manifest, &key));
         let coming = || earlier.iter().filter(|ready| ready.step.action != Action::Unchanged);
         let defines = |crd: &&Value| {
             Crd::is_crd(crd) && key.kind.is(text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]))
@@ -176,6 +217,11 @@ impl Job {
     }
 }
 
+fn keeping(kept: &[FieldPath], manager: &str, is_named: bool) -> String {
+    let how = if is_named { String::new() } else { format!(" To remove that, pass --field-manager={manager}.") };
+    format!("The manifest lacks {}, which stays.{how}", some_of(kept))
+}
+
 fn applying(name: &str) -> Manager {
     Manager { name: name.to_owned(), operation: Operation::Apply, subresource: None }
 }
@@ -206,7 +252,7 @@ fn judge(
     if live.is_null() {
         let mut step = Step::new(task.object.clone(), Action::Create);
         step.changes = effect::content(&after);
-        let act = Act::Apply { body, manager: writer.name.clone(), taken: Vec::new() };
+        let act = Act::Apply { body, manager: writer.name.clone(), force: false };
         return Ok(Ready { after, ..Ready::new(task, step, act, live) });
     }
     let own = |object: &Value| Ownership::of(object).entry(writer).map(|entry| entry.fields.clone());
@@ -219,7 +265,7 @@ fn judge(
     };
     let mut step = effect::describe(&before, &after, writer)?;
     let conflicts = effect::conflicts(&before, &after, writer);
-    let taken = conflicts.iter().filter(|_| force).map(|conflict| conflict.field.clone()).collect();
+    let is_forced = force && !conflicts.is_empty();
     step.conflicts = if force { Vec::new() } else { conflicts };
     step.losses.extend(losses::of_others(&before, &after, writer));
     let let_go = own(&before).unwrap_or_default().difference(&holds);
@@ -239,7 +285,7 @@ fn judge(
             writer.name
         ),
     });
-    let act = Act::Apply { body, manager: writer.name.clone(), taken };
+    let act = Act::Apply { body, manager: writer.name.clone(), force: is_forced };
     let mut ready = Ready { before, after, touched, ..Ready::new(task, step, act, live) };
     if ready.step.action != Action::Unchanged {
         ready.erase_hidden(kind);

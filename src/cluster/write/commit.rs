@@ -169,7 +169,7 @@ impl Job {
         }
         let sent = match &ready.act {
             Act::Recreate { body } => self.swap(&ready, body, slot, written, &mut done, report).await,
-            Act::Apply { .. } => self.send_apply(&ready).await,
+            Act::Apply { .. } => self.send_apply(ready.clone()).await,
             _ => self.send(ready.clone()).await,
         };
         let mut sent = sent.inspect_err(|stop| {

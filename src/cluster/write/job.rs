@@ -48,11 +48,11 @@ pub(super) enum Act {
         patch: Patch,
         manager: &'static str,
     },
-    /// `taken` are the conflicts that are forced.
     Apply {
         body: Value,
         manager: String,
-        taken: Vec<FieldPath>,
+        /// Whether it has conflicts that the admin forces.
+        force: bool,
     },
     Create {
         body: Value,
@@ -81,6 +81,7 @@ pub(super) struct Ready {
     pub stash: Option<Stash>,
     /// What the review adds to the step.
     pub aftermath: Aftermath,
+    pub offers: Vec<Offer>,
 }
 
 impl Ready {
@@ -88,8 +89,8 @@ impl Ready {
         let live = live.into();
         let uid = task.uid.clone().or_else(|| live.is_object().then(|| uid(&live).to_owned()));
         let task = Task { uid, ..task.clone() };
-        let (after, touched, then, stash, aftermath) = Default::default();
-        Self { task, step, act, before: live.clone(), live, after, touched, then, stash, aftermath }
+        let (after, touched, then, stash, aftermath, offers) = Default::default();
+        Self { task, step, act, before: live.clone(), live, after, touched, then, stash, aftermath, offers }
     }
 
     /// The object that undo brings back if this recreate stops halfway.
@@ -322,6 +323,9 @@ impl Job {
                     .forcing_conflicts()
                     .map(|forced| Offer { label: "Force the conflicts".to_owned(), choice: Choice::Write(forced) }),
             );
+        }
+        if let [only] = steps {
+            offers.append(&mut only.offers);
         }
         let may_be_reverted = |ready: &&mut Ready| {
             let is_switch = matches!(ready.task.work, Work::Undo { .. } | Work::Pause(_) | Work::Resume(_));

@@ -20,9 +20,12 @@ use crate::plan::{Action, Error, Loss, MANAGER, PatchType, edit, effect, losses,
 /// How often a lock is tried for before the object is called too busy.
 pub(super) const ATTEMPTS: usize = 20;
 
+/// How many of those tries are locked on the resourceVersion.
+pub(super) const VERSION_LOCKED: usize = 2;
+
 /// The resourceVersion is the simplest lock, but on a busy object it is stale by the time that it arrives.
 pub(super) fn lock_for(attempt: usize) -> Lock {
-    if attempt < 2 { Lock::Version } else { Lock::Values }
+    if attempt < VERSION_LOCKED { Lock::Version } else { Lock::Values }
 }
 
 pub(super) fn too_busy() -> Error {

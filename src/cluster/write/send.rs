@@ -8,13 +8,14 @@ use serde_json::Value;
 
 use super::commit::Stop;
 use super::job::{Act, Job, Ready};
-use super::patch::{ATTEMPTS, lock_for, too_busy};
+use super::patch::{ATTEMPTS, VERSION_LOCKED, lock_for, too_busy};
+use super::tasks::{Task, Work};
 use super::wire::{self, Call, Verb};
 use super::{apply, replace};
 use crate::plan::claims::Claims;
-use crate::plan::goal::{Goal, Setting};
-use crate::plan::patch::{Lock, Patch};
-use crate::plan::record::{is_same_version, uid};
+use crate::plan::goal::Goal;
+use crate::plan::patch::Lock;
+use crate::plan::record::{Deed, Record, is_same_version, uid};
 use crate::plan::{Action, Error, MANAGER, edit, effect, masks, recreate, some_of};
 use crate::store::{Failure, FailureKind};
 
@@ -30,41 +31,42 @@ pub(super) struct Sent {
 
 impl Job {
     pub(super) async fn send(&self, ready: Ready) -> Result<Sent, Stop> {
-        self.attempts(ready, &mut Claims::default()).await
+        self.attempts(ready, ATTEMPTS).await?.map_err(|_| too_busy().into())
     }
 
-    /// As [`Self::send`], giving back the claims that were released for an apply which then failed.
-    pub(super) async fn send_apply(&self, ready: &Ready) -> Result<Sent, Stop> {
-        let mut released = Claims::default();
-        match self.attempts(ready.clone(), &mut released).await {
-            Err(stop) if !released.is_empty() => match self.hand_over(&ready.live, &Goal::Regrant(released)).await {
-                Ok(_) => Err(stop),
-                Err(_) => Err(Stop::Unsure(Error::new(format!(
-                    "{}\nThe conflicting managers have lost their claims: undo gives them back.",
-                    stop.into_error()
-                )))),
-            },
-            sent => sent,
+    /// An apply can be locked only on the whole object. Where that changes too fast, the reviewed values are written by
+    /// a patch that tests each of them, and then given to the managers that the apply would have left.
+    pub(super) async fn send_apply(&self, ready: Ready) -> Result<Sent, Stop> {
+        let ready = match self.attempts(ready, VERSION_LOCKED).await? {
+            Ok(sent) => return Ok(sent),
+            Err(ready) => ready,
+        };
+        // That is the undo of a write that led from the dry run's result to the object as it is.
+        let (object, before, after) = (ready.step.object.clone(), ready.after.clone(), ready.before.clone());
+        let backwards =
+            Arc::new(Record { object, deed: Deed::Changed, confirmed: true, lacks_secrets: false, before, after });
+        let task = Task { work: Work::Patch(Goal::Revert(backwards.clone())), ..ready.task.clone() };
+        let mut sent = self.send(self.prepare(&task).await.map_err(|_| Stop::Overtaken)?).await?;
+        if let Err(error) = self.hand_over(&sent.after, &Goal::Reclaim(backwards)).await {
+            sent.notes.push(format!("Its values are written, but {MANAGER} holds them: {error}"));
         }
+        Ok(sent)
     }
 
-    async fn attempts(&self, mut ready: Ready, released: &mut Claims) -> Result<Sent, Stop> {
-        for attempt in 0..ATTEMPTS {
+    /// Gives the step back, on the newest version of its object, if it lost its lock each time.
+    async fn attempts(&self, mut ready: Ready, most: usize) -> Result<Result<Sent, Ready>, Stop> {
+        for attempt in 0..most {
             let lock = lock_for(attempt);
             let Some(call) = self.call(&ready, lock)? else {
-                return Ok(sent(&ready, ready.live.clone(), Lock::Version)?);
+                return Ok(Ok(sent(&ready, ready.live.clone(), Lock::Version)?));
             };
-            let answer = match self.release(&ready, lock, released).await? {
-                Ok(()) => self.writer.write(&call).await,
-                Err(failure) => Err(failure),
-            };
-            let failure = match answer {
-                Ok(answer) => return sent(&ready, answer.object.into(), lock).map_err(Stop::Unsure),
+            let failure = match self.writer.write(&call).await {
+                Ok(answer) => return sent(&ready, answer.object.into(), lock).map(Ok).map_err(Stop::Unsure),
                 Err(failure) => failure,
             };
             let error = Error::new(masks::scrubbed(&failure.message, &[&ready.live, &ready.after]));
             if wire::is_inconclusive(&failure) {
-                return self.check(&ready, &failure, error).await;
+                return self.check(&ready, &failure, error).await.map(Ok);
             } else if !wire::is_lost_lock(&failure) || matches!(ready.act, Act::Create { .. }) {
                 return Err(error.into());
             }
@@ -74,7 +76,7 @@ impl Job {
             }
             ready = self.moved_on(ready, live).await?;
         }
-        Err(too_busy().into())
+        Ok(Err(ready))
     }
 
     /// For a write that follows from a reviewed one, and holds whatever the object has become.
@@ -103,11 +105,8 @@ impl Job {
                 path: wire::path_of(&kind.resource, live),
                 manager: (*manager).to_owned(),
             },
-            Act::Apply { body, manager, taken } => Call {
-                verb: Verb::Apply {
-                    body: apply::locked(body, live, lock)?,
-                    force: !taken.is_empty() && lock == Lock::Version,
-                },
+            Act::Apply { body, manager, force } => Call {
+                verb: Verb::Apply { body: apply::locked(body, live, lock)?, force: *force },
                 path: wire::path_of(&kind.resource, body),
                 manager: manager.clone(),
             },
@@ -115,24 +114,6 @@ impl Job {
             Act::Delete => replace::delete(kind, live, false, lock)?,
             Act::Recreate { .. } => replace::delete(kind, live, recreate::keeps_dependents(&kind.resource.kind), lock)?,
         }))
-    }
-
-    /// An apply cannot test values. Without a resourceVersion it is never forced: the reviewed
-    /// conflicts are released first, under a test, so that any newer one still stops it.
-    async fn release(&self, ready: &Ready, lock: Lock, released: &mut Claims) -> Result<Result<(), Failure>, Error> {
-        let Act::Apply { taken, .. } = &ready.act else { return Ok(Ok(())) };
-        if lock == Lock::Version || taken.is_empty() {
-            return Ok(Ok(()));
-        }
-        let draft = Goal::Release(taken.clone()).draft(&ready.live, Setting::default())?;
-        let verb =
-            Verb::JsonPatch(Patch::between(&ready.live, &draft.target).guarding(draft.read).body(&ready.live, lock)?);
-        let path = wire::path_of(&self.kind(&ready.task.object)?.resource, &ready.live);
-        let answer = self.writer.write(&Call { verb, path, manager: MANAGER.to_owned() }).await;
-        if answer.as_ref().err().is_none_or(wire::is_inconclusive) {
-            *released = Claims::of(&ready.live).beyond(&Claims::of(&draft.target));
-        }
-        Ok(answer.map(drop))
     }
 
     /// The same step on a newer version of its object, if it still does what was reviewed.

@@ -33,6 +33,7 @@ pub(super) enum Work {
     Pause(Option<String>),
     Resume(Option<String>),
     Apply {
+        /// As its source has it, in its namespace.
         manifest: Arc<Value>,
         manager: Option<String>,
         force: bool,
@@ -199,8 +200,11 @@ fn with_change(shown: &Object, change: &Change) -> Result<Value, Error> {
 fn apply_tasks(manifests: &[Arc<Value>], manager: &Option<String>, force: bool) -> Result<Vec<Task>, Error> {
     let task = |manifest: &Arc<Value>| {
         let object = effect::reference(manifest)?;
-        let manifest = Arc::new(desired::clean(manifest, &object.key()));
-        Ok(Task { object, uid: None, work: Work::Apply { manifest, manager: manager.clone(), force } })
+        Ok(Task {
+            object,
+            uid: None,
+            work: Work::Apply { manifest: manifest.clone(), manager: manager.clone(), force },
+        })
     };
     let mut tasks = manifests.iter().map(task).collect::<Result<Vec<_>, Error>>()?;
     tasks.sort_by_key(|task| rank(&task.object.key().kind));

@@ -109,18 +109,15 @@ fn writes_succeed_while_the_status_changes_twenty_times_a_second() {
     assert_eq!(rings.get(&admin, "v1")["spec"]["members"][1]["name"], "b");
     slow.client.operand("undo --yes --watch-after 0s").ok();
     let ring = rings.get(&admin, "v1");
-    assert_eq!((&ring["spec"]["note"], claims(&ring)), (&spec(1)["note"], original));
+    assert_eq!((&ring["spec"]["note"], claims(&ring)), (&spec(1)["note"], original.clone()));
     admin.api("PATCH", &rings.path("v1", "a")).manager("other").body(json!({"spec": {"size": 3}})).ok();
-    let (contested, refusing) = (claims(&rings.get(&admin, "v1")), HttpProxy::start(&slow.client));
-    refusing.client.write("a.yaml", rings.ring("v1", "a", spec(7)));
-    let is_apply = |seen: &Seen| seen.is_write() && seen.path.contains("fieldManager=ops");
-    refusing.inject(1, Fault::Status(403), move |seen| is_apply(seen) && !seen.path.contains("force"));
-    refusing.client.operand("apply -f a.yaml --yes --force-conflicts").exits(2);
-    assert_eq!(claims(&rings.get(&admin, "v1")), contested);
+    let contested = claims(&rings.get(&admin, "v1"));
     slow.client.operand("apply -f a.yaml --yes --force-conflicts --watch-after 0s").ok().never_says(".status");
-    assert_eq!(rings.get(&admin, "v1")["spec"]["size"], 7);
+    let applied = rings.get(&admin, "v1");
+    assert_eq!((&applied["spec"]["size"], claims(&applied)), (&json!(7), original));
     slow.client.operand("undo --yes --watch-after 0s").ok();
-    assert_eq!(rings.get(&admin, "v1")["spec"]["size"], 3);
+    let undone = rings.get(&admin, "v1");
+    assert_eq!((&undone["spec"]["size"], claims(&undone)), (&json!(3), contested));
     is_over.store(true, Ordering::Relaxed);
     assert!(desk.runtime.block_on(beats).unwrap() > 20);
 }

@@ -18,7 +18,8 @@ fn secrets(admin: &Client) -> String {
     admin.kubectl("get secrets -o name").ok().stdout
 }
 
-/// Runs `end` while the proxy holds up the create that follows the delete. With `is_lost`, that create never arrives.
+/// The proxy holds up the create that follows the delete. The test is given a way to wait for that, and one to let it
+/// go on. With `is_lost`, it never reaches the server.
 fn at_the_create(proxy: &HttpProxy, is_lost: bool, start_and_end: impl FnOnce(&dyn Fn(), &dyn Fn())) {
     let is_create = |seen: &Seen| seen.is_write() && seen.method == "POST" && !seen.body.contains("operand-saved");
     let (arrived, gate) = (mpsc::channel(), Arc::new(Barrier::new(2)));
@@ -26,12 +27,12 @@ fn at_the_create(proxy: &HttpProxy, is_lost: bool, start_and_end: impl FnOnce(&d
     let hold = move || {
         arrived.0.send(()).unwrap();
         held.wait();
-        while is_lost {
-            std::thread::park();
+        if is_lost {
+            std::thread::sleep(Duration::MAX);
         }
     };
     proxy.inject(1, Fault::Before(Arc::new(hold)), is_create);
-    start_and_end(&|| arrived.1.recv_timeout(Duration::from_secs(60)).unwrap(), &|| drop(gate.wait()));
+    start_and_end(&|| arrived.1.recv_timeout(Duration::from_secs(60)).unwrap(), &|| _ = gate.wait());
 }
 
 #[test]

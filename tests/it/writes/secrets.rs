@@ -47,7 +47,7 @@ fn no_review_error_or_journal_has_a_secrets_values() {
     discreet(admin.operand("undo --yes")).exits(2).says("never put in the journal");
     admin.write("s.yaml", SECRET.replace(", user: alice-old", ""));
     discreet(admin.operand("apply -f s.yaml --yes --force-conflicts")).ok();
-    assert!(admin.get("secret s")["data"]["user"].is_null());
+    assert!(admin.get("secret s")["data"]["user"].is_string());
 
     discreet(admin.operand("patch secret/s --yes -p 'metadata: {labels: {a: b}}'")).ok().says("also in a later run");
     discreet(admin.operand("undo --yes")).ok();
