@@ -63,7 +63,7 @@ pub(super) enum Format {
 #[command(next_help_heading = "Common options")]
 pub(super) struct Global {
     /// The namespace, in place of the context's
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, overrides_with = "namespace")]
     pub namespace: Option<String>,
     /// Look in every namespace
     #[arg(short = 'A', long, global = true)]

@@ -1,6 +1,6 @@
 //! A command's source of facts, and the objects that its arguments name.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, stderr, stdin};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use super::args::{Global, TargetArgs};
 use super::output;
 use crate::archive::manifests::{self, Purpose};
 use crate::archive::{Archive, Role};
-use crate::cluster::{Cluster, Driver, Mode};
+use crate::cluster::{self, Cluster, Driver, Mode};
 use crate::config::Config;
 use crate::desired::{File, Manifests};
 use crate::object::{Object, ObjectKey, Selector};
@@ -193,5 +193,16 @@ pub(super) fn open_archive(global: &Global) -> anyhow::Result<Option<Archive>> {
 async fn connect(global: &Global) -> anyhow::Result<Cluster> {
     let config = Config::load()?;
     let mode = |context: &str| Mode::read_only_if(global.readonly || config.is_readonly(context));
-    Cluster::connect(&global.connection, mode, std::io::stdin().is_terminal()).await
+    if global.connection.wants_requests_shown() {
+        cluster::trace_requests(show_request);
+    }
+    // With manifests piped in, a login plugin must still be able to show its code.
+    Cluster::connect(&global.connection, mode, stdin().is_terminal() || stderr().is_terminal()).await
+}
+
+fn show_request(line: &str) {
+    let is_under_ui = stderr().is_terminal() && crossterm::terminal::is_raw_mode_enabled().unwrap_or(false);
+    if !is_under_ui {
+        output::note(&escape(line));
+    }
 }

@@ -1,23 +1,29 @@
 //! Requests and answers: deadlines, logging in again, and retrying reads that were throttled.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT, WARNING};
-use http::{HeaderValue, Method};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, RETRY_AFTER, WARNING};
+use http::{HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use kube::{Client, Config};
 use serde_json::Value;
 
-use super::kubeconfig::Chosen;
-use super::{Cluster, Flags, login};
+use super::connect::{Chosen, Endpoint, Transport, root_cause};
+use super::{Cluster, Flags};
 use crate::store::{Failure, FailureKind, Resource};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Far above the largest OpenAPI document. Lists are streamed and have no such limit.
 const MAX_BODY: usize = 128 << 20;
+
+static TRACE: OnceLock<fn(&str)> = OnceLock::new();
+
+/// From now on, `show` is given a line for each request. No line has a header or a body.
+pub fn trace_requests(show: fn(&str)) {
+    TRACE.get_or_init(|| show);
+}
 
 #[derive(Clone)]
 pub(super) struct Request {
@@ -62,8 +68,12 @@ impl Request {
         Self { patience: Some(patience), ..self }
     }
 
-    fn build(&self) -> Result<http::Request<kube::client::Body>, Failure> {
-        let mut request = http::Request::builder().method(&self.method).uri(&self.url).header(ACCEPT, self.accept);
+    fn is_dry_run(&self) -> bool {
+        self.url.split(['?', '&']).any(|parameter| parameter == "dryRun=All")
+    }
+
+    fn build(&self, url: &str) -> Result<http::Request<kube::client::Body>, Failure> {
+        let mut request = http::Request::builder().method(&self.method).uri(url).header(ACCEPT, self.accept);
         if self.streaming {
             request = request.header(ACCEPT_ENCODING, "identity");
         }
@@ -133,36 +143,27 @@ fn slow(patience: Duration) -> Failure {
 }
 
 fn unreachable(error: &(dyn std::error::Error + 'static)) -> Failure {
-    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    Failure::new(FailureKind::Unreachable, root.to_string())
+    Failure::new(FailureKind::Unreachable, root_cause(error))
 }
 
-#[derive(Clone)]
 struct Session {
-    client: Client,
-    config: Config,
+    transport: Transport,
+    endpoint: Endpoint,
     expires: Option<Timestamp>,
     /// When the connections were last thrown away.
     built: Instant,
 }
 
 impl Session {
-    async fn log_in(mut config: Config, interactive: bool) -> anyhow::Result<Self> {
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(5));
-        config
-            .headers
-            .push((USER_AGENT, HeaderValue::from_static(concat!("kubectl-operand/", env!("CARGO_PKG_VERSION")))));
-        let log_in = move || login::run_plugin(&mut config.auth_info, interactive).map(|expires| (config, expires));
-        let (config, expires) = tokio::task::spawn_blocking(log_in).await??;
-        let client = Client::try_from(config.clone())
-            .map_err(|error| anyhow::anyhow!("cannot set up the connection: {error}"))?;
-        Ok(Self { client, config, expires, built: Instant::now() })
+    async fn log_in(chosen: Chosen, interactive: bool) -> anyhow::Result<Self> {
+        let (endpoint, expires) = tokio::task::spawn_blocking(move || chosen.log_in(interactive)).await??;
+        Ok(Self { transport: Transport::new(&endpoint)?, endpoint, expires, built: Instant::now() })
     }
 }
 
 pub(super) struct Link {
     flags: Flags,
+    server: String,
     session: Mutex<Session>,
     /// When a login was last tried. Held while one runs.
     login: tokio::sync::Mutex<Option<Instant>>,
@@ -173,13 +174,22 @@ impl Link {
         let flags = flags.pinned(&chosen);
         Ok(Self {
             flags,
-            session: Mutex::new(Session::log_in(chosen.config, interactive).await?),
+            server: chosen.server.to_string(),
+            session: Mutex::new(Session::log_in(chosen, interactive).await?),
             login: Default::default(),
         })
     }
 
     pub fn flags(&self) -> &Flags {
         &self.flags
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    pub fn proxy(&self) -> Option<String> {
+        self.session().endpoint.proxy.as_ref().map(ToString::to_string)
     }
 
     fn session(&self) -> MutexGuard<'_, Session> {
@@ -192,11 +202,15 @@ impl Link {
         if tried.is_some_and(|at| at.elapsed() < Duration::from_secs(3)) {
             return;
         }
-        let server = self.session().config.cluster_url.clone();
-        if let Some(chosen) = self.flags.resolve().ok().filter(|chosen| chosen.config.cluster_url == server)
-            && let Ok(Ok(session)) = tokio::time::timeout(PATIENCE * 2, Session::log_in(chosen.config, false)).await
+        if let Some(chosen) = Chosen::by(&self.flags).ok().filter(|chosen| chosen.server.to_string() == self.server)
+            && let Ok(Ok(new)) = tokio::time::timeout(PATIENCE * 2, Session::log_in(chosen, false)).await
         {
-            *self.session() = session;
+            let mut session = self.session();
+            if session.endpoint == new.endpoint {
+                session.expires = new.expires;
+            } else {
+                *session = new;
+            }
         }
         *tried = Some(Instant::now());
     }
@@ -205,9 +219,9 @@ impl Link {
     pub fn drop_connections(&self) {
         let mut session = self.session();
         if session.built.elapsed() > Duration::from_secs(2)
-            && let Ok(client) = Client::try_from(session.config.clone())
+            && let Ok(transport) = Transport::new(&session.endpoint)
         {
-            (session.client, session.built) = (client, Instant::now());
+            (session.transport, session.built) = (transport, Instant::now());
         }
     }
 
@@ -215,12 +229,25 @@ impl Link {
         let asked =
             self.flags.request_timeout.map(|limit| if limit.is_zero() { Duration::from_secs(86_400) } else { limit });
         let patience = asked.unwrap_or(PATIENCE.max(request.patience.unwrap_or_default()));
-        let client = self.session().client.clone();
+        let transport = self.session().transport.clone();
         let at_once = |failure| (failure, Duration::ZERO);
-        let sent = tokio::time::timeout(patience, client.send(request.build().map_err(at_once)?)).await;
+        let (url, started) = (format!("{}{}", self.server, request.url), Instant::now());
+        let sent = tokio::time::timeout(patience, transport.send(request.build(&url).map_err(at_once)?)).await;
+        if let Some(show) = TRACE.get() {
+            let outcome = if let Ok(Ok(answer)) = &sent { answer.status().to_string() } else { "no answer".to_owned() };
+            show(&format!("{} {url}: {outcome} in {} ms", request.method, started.elapsed().as_millis()));
+        }
         let inner = sent.map_err(|_| at_once(slow(patience))).inspect_err(|_| self.drop_connections())?;
         let response = Response { inner: inner.map_err(|error| at_once(unreachable(&error)))?, patience };
         let status = response.inner.status();
+        // The dry run of a replacement passes with a 409, since the old object is still there.
+        if self.flags.refuses_warnings()
+            && request.is_dry_run()
+            && (status.is_success() || status == StatusCode::CONFLICT)
+            && let Some(warning) = response.warnings().first()
+        {
+            return Err(at_once(Failure::new(FailureKind::Refused, format!("{warning} (--warnings-as-errors)"))));
+        }
         if status.is_success() {
             return Ok(response);
         }

@@ -1,13 +1,12 @@
 //! Talking to an API server. Requests that change a cluster are made in [`write`] and nowhere else.
 
 mod ask;
+mod connect;
 mod discover;
 mod driver;
 mod feed;
 mod http;
-mod kubeconfig;
 mod list;
-mod login;
 mod logs;
 mod settle;
 mod split;
@@ -16,9 +15,11 @@ pub mod write;
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
+use connect::Chosen;
+pub use connect::{Flags, serve_refresh};
 pub use driver::Driver;
-pub use kubeconfig::Flags;
+pub use http::trace_requests;
 use tokio::sync::Semaphore;
 
 use crate::store::{Catalog, Failure, FailureKind};
@@ -44,7 +45,6 @@ pub struct Cluster(Arc<Shared>);
 
 struct Shared {
     context: String,
-    server: String,
     namespace: String,
     mode: Mode,
     link: http::Link,
@@ -58,34 +58,45 @@ impl Cluster {
     pub async fn connect(flags: &Flags, mode: impl FnOnce(&str) -> Mode, interactive: bool) -> anyhow::Result<Self> {
         // Each watch is a socket, and some systems allow only 256 by default.
         rlimit::increase_nofile_limit(4096).ok();
-        let chosen = flags.resolve()?;
-        let cluster = Self(Arc::new(Shared {
-            context: chosen.context.clone(),
-            server: chosen.config.cluster_url.to_string().trim_end_matches('/').to_owned(),
-            namespace: chosen.config.default_namespace.clone(),
-            mode: mode(&chosen.context),
+        let chosen = Chosen::by(flags)?;
+        let (mode, may_be_tls) = (mode(&chosen.name), chosen.is_bare && !chosen.server.is_tls());
+        let mut cluster = Self::open(flags, chosen, mode, interactive).await?;
+        let mut discovered = cluster.discover().await;
+        // kubectl takes `host:port` for plain HTTP. A server that speaks TLS answers that with a 400.
+        if may_be_tls && discovered.as_ref().is_err_and(|failure| failure.code == Some(400)) {
+            let flags = cluster.flags().assuming_tls();
+            cluster = Self::open(&flags, Chosen::by(&flags)?, mode, interactive).await?;
+            discovered = cluster.discover().await;
+        }
+        discovered.map_err(|failure| cluster.explain(&failure).context(format!("context {}", cluster.context())))?;
+        Ok(cluster)
+    }
+
+    async fn open(flags: &Flags, chosen: Chosen, mode: Mode, interactive: bool) -> anyhow::Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            context: chosen.name.clone(),
+            namespace: chosen.namespace.clone(),
+            mode,
             link: http::Link::open(flags, chosen, interactive).await?,
             turns: Semaphore::new(CONCURRENCY),
             catalog: RwLock::default(),
-        }));
-        cluster
-            .discover()
-            .await
-            .map_err(|failure| cluster.explain(&failure))
-            .context(format!("context {}", cluster.context()))?;
-        Ok(cluster)
+        })))
     }
 
     fn explain(&self, failure: &Failure) -> anyhow::Error {
         let server = self.server();
+        let way = self.0.link.proxy().map(|proxy| format!(" through the proxy {proxy}")).unwrap_or_default();
         match failure.kind {
+            FailureKind::Unauthorized | FailureKind::Forbidden if server.starts_with("http:") => {
+                anyhow!("{server} asks for a login, and credentials are sent only over https: {failure}")
+            }
             FailureKind::Unauthorized => {
                 anyhow!("{server} did not accept the login, which may have expired: log in again")
             }
             FailureKind::Unreachable if failure.message.contains("certificate") => {
-                anyhow!("cannot trust {server}: {failure}; check certificate-authority in the kubeconfig")
+                anyhow!("cannot trust {server}{way}: {failure}; check certificate-authority in the kubeconfig")
             }
-            FailureKind::Unreachable | FailureKind::Slow => anyhow!("cannot reach {server}: {failure}"),
+            FailureKind::Unreachable | FailureKind::Slow => anyhow!("cannot reach {server}{way}: {failure}"),
             _ => anyhow!("{server} would not list its APIs: {failure}"),
         }
     }
@@ -95,7 +106,7 @@ impl Cluster {
     }
 
     pub fn server(&self) -> &str {
-        &self.0.server
+        self.0.link.server()
     }
 
     /// The context's namespace.

@@ -49,11 +49,18 @@ pub struct Plane {
 #[derive(Default)]
 pub struct Options {
     no_controllers: bool,
+    flags: Vec<String>,
 }
 
 impl Options {
     pub fn no_controllers(mut self) -> Self {
         self.no_controllers = true;
+        self
+    }
+
+    /// Adds a flag of the API server.
+    pub fn flag(mut self, flag: String) -> Self {
+        self.flags.push(flag);
         self
     }
 
@@ -66,7 +73,7 @@ impl Options {
         // Only the name is wanted: the supervisor makes and removes the folder.
         let dir = tempfile::Builder::new().prefix("operand-plane-").tempdir().unwrap().path().to_owned();
         let mut hold = control_plane("hold", &dir);
-        hold.env("NO_CONTROLLERS", if self.no_controllers { "1" } else { "" });
+        hold.args(&self.flags).env("NO_CONTROLLERS", if self.no_controllers { "1" } else { "" });
         let mut supervisor = Tethered::start(hold);
         let kubeconfig = std::fs::read_to_string(supervisor.first_line()).ok()?;
         let server = kubeconfig.split('"').find(|text| text.starts_with("https://127.0.0.1:"))?.to_owned();

@@ -1,10 +1,48 @@
+//! Connecting wherever kubectl does. Where it can be, each setting is tried with kubectl too.
+
+mod certificates;
+mod flags;
+mod oidc;
+mod plugins;
+mod proxies;
+mod stubs;
+
 use serde_json::{Value, json};
 
-use super::{Shop, config_map};
+use super::{Shop, config_map, deployment};
 use crate::support::{Client, HttpProxy, Plane, Run, TcpProxy};
 
 fn kubeconfig(client: &Client) -> Value {
     serde_json::from_slice(&std::fs::read(client.kubeconfig()).unwrap()).unwrap()
+}
+
+/// Changes the client's kubeconfig, given its one cluster and its one user.
+fn configure(client: &Client, change: impl FnOnce(&mut Value, &mut Value)) {
+    let mut config = kubeconfig(client);
+    let mut cluster = config["clusters"][0]["cluster"].take();
+    change(&mut cluster, &mut config["users"][0]["user"]);
+    config["clusters"][0]["cluster"] = cluster;
+    std::fs::write(client.kubeconfig(), config.to_string()).unwrap();
+}
+
+fn server(client: &Client) -> String {
+    kubeconfig(client)["clusters"][0]["cluster"]["server"].as_str().unwrap().to_owned()
+}
+
+/// We and kubectl both read the ConfigMap `a`.
+#[track_caller]
+fn both_connect(client: &Client, flags: &str, variables: &[(&str, &str)]) {
+    for command in [client.command("fields cm/a"), client.program("kubectl").words("get cm/a -o yaml")] {
+        let command = variables.iter().fold(command, |command, (name, value)| command.env(name, value));
+        command.words(flags).run().ok().says("k: v");
+    }
+}
+
+/// kubectl fails, and we say why.
+#[track_caller]
+fn both_fail(client: &Client, flags: &str, words: &str) {
+    client.kubectl(&format!("get --raw /api {flags}")).exits(1);
+    fails_in_one_line(client.operand(&format!("fields cm/a {flags}")), words);
 }
 
 fn with_map(namespace: &str) -> Client {
@@ -60,20 +98,55 @@ fn kubeconfigs_merge_as_they_do_for_kubectl() {
 }
 
 #[test]
-fn a_login_plugin_runs_once_and_its_failure_is_told() {
-    let admin = with_map("connect-exec");
+fn empty_and_null_fields_are_not_set() {
+    let admin = with_map("connect-empty");
+    configure(&admin, |cluster, user| {
+        for field in ["certificate-authority-data", "proxy-url", "tls-server-name"] {
+            cluster[field] = "".into();
+        }
+        for field in ["tokenFile", "username", "password", "as", "client-certificate", "client-key-data"] {
+            user[field] = "".into();
+        }
+        (user["exec"], user["as-groups"], cluster["extensions"]) = (Value::Null, Value::Null, Value::Null);
+    });
     let mut config = kubeconfig(&admin);
-    let credential = json!({"kind": "ExecCredential", "status": {"token": config["users"][0]["user"]["token"]}});
-    let plugin = admin.script(
-        "bin/login",
-        &format!("echo run >>runs; [ -e expired ] && echo 'session over' >&2 && exit 1; echo '{credential}'"),
-    );
-    config["users"][0]["user"] = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": plugin, "interactiveMode": "Never"}});
-    admin.write("exec", config.to_string());
-    admin.operand("tree cm/a --kubeconfig exec").ok();
-    assert_eq!(std::fs::read_to_string(admin.home().join("runs")).unwrap(), "run\n");
-    admin.write("expired", "");
-    fails_in_one_line(admin.operand("tree cm/a --kubeconfig exec"), "session over");
+    config["contexts"].as_array_mut().unwrap().push(json!({"name": "unfinished", "context": {"user": "test"}}));
+    std::fs::write(admin.kubeconfig(), config.to_string()).unwrap();
+    both_connect(&admin, "", &[]);
+    configure(&admin, |_, user| user["as-groups"] = "hunter2".into());
+    both_fail(&admin, "", "as-groups of user \"test\" has the wrong type");
+}
+
+#[test]
+fn a_token_file_wins_over_a_token_while_it_can_be_read() {
+    let admin = with_map("connect-token-file");
+    let file = admin.write(".kube/token", "admin\n");
+    configure(&admin, |_, user| *user = json!({"token": "stale", "tokenFile": "token"}));
+    both_connect(&admin, "", &[]);
+    std::fs::remove_file(file).unwrap();
+    configure(&admin, |_, user| user["token"] = "admin".into());
+    both_connect(&admin, "", &[]);
+    configure(&admin, |_, user| user["token"] = "".into());
+    both_fail(&admin, "", "cannot read");
+}
+
+#[test]
+fn a_server_without_a_scheme_is_asked_in_the_one_that_it_speaks() {
+    let admin = with_map("connect-bare");
+    let plain = HttpProxy::start(&admin);
+    let address = server(&plain.client).replace("http://", "");
+    both_connect(&admin, &format!("--server {address}"), &[]);
+    configure(&plain.client, |cluster, _| cluster["server"] = address.into());
+    both_connect(&plain.client, "", &[]);
+
+    let address = server(&admin).replace("https://", "");
+    admin.operand(&format!("tree cm/a --server {address}")).ok();
+    configure(&admin, |cluster, _| cluster["server"] = address.into());
+    admin.operand("tree cm/a").ok();
+    for broken in ["https://", "/api", "https://anna:hunter2@127.0.0.1:port"] {
+        configure(&admin, |cluster, _| cluster["server"] = broken.into());
+        fails_in_one_line(admin.operand("tree cm/a").never_says("hunter2"), "cannot use the server's address");
+    }
 }
 
 #[test]
