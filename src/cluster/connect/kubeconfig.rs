@@ -181,10 +181,17 @@ pub(super) fn folder() -> Option<PathBuf> {
     by_variable.filter(|folder| folder.join("config").exists()).or_else(|| Some(std::env::home_dir()?.join(".kube")))
 }
 
+/// Unlike a manifest, a kubeconfig may open with a directive such as `%YAML 1.1`.
+pub(super) fn documents(bytes: &[u8]) -> Vec<Result<yaml::Document, yaml::Error>> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    let lines: Vec<_> = text.lines().map(|line| if line.starts_with('%') { "" } else { line }).collect();
+    yaml::documents(lines.join("\n").as_bytes())
+}
+
 /// A file's first document, which is all that kubectl reads.
 fn read(path: &Path) -> anyhow::Result<Value> {
     let invalid = format!("{} is not a valid kubeconfig", path.display());
-    let first = yaml::documents(&read_file(path)?).into_iter().next().transpose();
+    let first = documents(&read_file(path)?).into_iter().next().transpose();
     let Some(document) = first.map_err(|error| anyhow!("{invalid} at line {}", error.line))? else {
         return Ok(Value::Null);
     };

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use regex::Regex;
 use serde_json::Value;
 
-use crate::cluster::connect::kubeconfig::read_file;
+use crate::cluster::connect::kubeconfig::{documents, read_file};
 use crate::object::items;
 use crate::yaml;
 
@@ -105,7 +105,7 @@ impl Drop for Lock {
 }
 
 fn parse(text: &str) -> Vec<Option<Value>> {
-    yaml::documents(text.as_bytes()).into_iter().map(|document| Some(document.ok()?.value)).collect()
+    documents(text.as_bytes()).into_iter().map(|document| Some(document.ok()?.value)).collect()
 }
 
 /// The text with one setting changed. An edit of the text, which keeps comments and layout, is taken if it reads

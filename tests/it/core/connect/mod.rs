@@ -113,6 +113,8 @@ fn empty_and_null_fields_are_not_set() {
     config["contexts"].as_array_mut().unwrap().push(json!({"name": "unfinished", "context": {"user": "test"}}));
     std::fs::write(admin.kubeconfig(), config.to_string()).unwrap();
     both_connect(&admin, "", &[]);
+    admin.write("directive", format!("%YAML 1.1\n---\n{config}"));
+    both_connect(&admin, "--kubeconfig directive", &[]);
     configure(&admin, |_, user| user["as-groups"] = "hunter2".into());
     both_fail(&admin, "", "as-groups of user \"test\" has the wrong type");
 }
