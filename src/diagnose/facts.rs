@@ -97,11 +97,9 @@ pub fn switches(context: &Context, object: &Object) -> Arc<Vec<Switch>> {
     context.view.memo((&object.key, object.content_stamp()), || paused_by(object))
 }
 
-/// When a failing resource's conditions last flipped, or else its status was last written.
+/// When the conditions that tell of a resource's trouble last flipped, or else its status was last written.
 pub fn failing_since(context: &Context, resource: &Object) -> Option<Timestamp> {
-    let value = context.value(resource);
-    let flips = items(&value["status"]["conditions"]).iter().filter_map(|one| timestamp(&one["lastTransitionTime"]));
-    flips.max().or_else(|| last_write(context, resource, "status"))
+    resource.status().since.or_else(|| last_write(context, resource, "status"))
 }
 
 fn behind(context: &Context, resource: &Object) -> Option<(String, Vec<FieldPath>)> {
@@ -118,7 +116,7 @@ fn behind(context: &Context, resource: &Object) -> Option<(String, Vec<FieldPath
     let (answered, changed) = (last_write(context, resource, "status"), last_write(context, resource, "spec"));
     let is_by_condition = value["status"].get("observedGeneration").is_none();
     // Others never fill it in, and write their language's zero.
-    let is_unused = observed == 0 && condition(&value, "Ready").is_some_and(|ready| ready["status"] == "True");
+    let is_unused = observed == 0 && resource.status().says_ready;
     if is_by_condition && answered > changed || is_unused && answered >= changed {
         return None;
     }
@@ -146,15 +144,10 @@ pub fn is_at_work(context: &Context, resource: &Object, since: Option<Timestamp>
     let is_lately = |time: Option<Timestamp>| time >= since && !is_older(context, time, WHILE);
     // Times have whole seconds, so within the second of the change only the content tells what came after.
     let answered = last_write(context, resource, "status");
-    let value = context.value(resource);
-    let is_busy = ["Reconciling", "Progressing"]
-        .iter()
-        .any(|kind| condition(&value, kind).is_some_and(|one| one["status"] == "True"));
-
+    let status = resource.status();
     // A status that says ready for an old spec, long after the change, is only a heartbeat.
-    let is_heartbeat =
-        is_older(context, since, WHILE) && condition(&value, "Ready").is_some_and(|one| one["status"] == "True");
-    is_lately(answered) && (answered > since && !is_heartbeat || is_busy)
+    let is_heartbeat = is_older(context, since, WHILE) && status.says_ready;
+    is_lately(answered) && (answered > since && !is_heartbeat || status.says_working)
         || context.events.about(resource).any(|event| !event.warning && event.last > since && is_lately(event.last))
         || children(context, resource).take(50).any(|child| {
             let written = last_write(context, child, "spec").max(last_write(context, child, "data"));
@@ -190,7 +183,8 @@ pub fn is_broken(context: &Context, pod: &Object) -> bool {
             }
             "Unschedulable" => is_ripe(context, unready_since(context, pod)),
             "SchedulingGated" => is_older(context, unready_since(context, pod), WHILE),
-            _ => context.value(pod)["status"]["phase"] != "Failed",
+            // One that is ready has failed only at a resize.
+            _ => context.value(pod)["status"]["phase"] != "Failed" && !pod.status().says_ready,
         }
 }
 

@@ -8,12 +8,22 @@ use crate::fields::FieldPath;
 use crate::finding::Evidence;
 pub use crate::finding::listed;
 use crate::logs::Logged;
-use crate::object::{Object, ObjectKey, ObjectRef, age};
-use crate::refusal::{Pattern, masked, shortened};
+use crate::object::{Health, Object, ObjectKey, ObjectRef, age};
+use crate::refusal::{masked, shortened};
+
+/// The most bytes of a message in a sentence.
+const LONGEST_QUOTE: usize = 400;
 
 /// The words by which a status tells of a failure, and not of work under way.
-pub static FAULT: Pattern =
-    Pattern::new(r"(?i)fail|error|invalid|denied|unable|cannot|could not|not found|exhausted|degraded");
+pub static FAULT: Fault = Fault;
+
+pub struct Fault;
+
+impl Fault {
+    pub fn is_in(&self, text: &str) -> bool {
+        Health::tells_of_failure(text)
+    }
+}
 
 /// A path without the way to a Pod's spec, which a sentence can do without.
 pub fn field(path: &FieldPath) -> String {
@@ -27,16 +37,32 @@ pub fn value(value: Option<&Value>) -> String {
 
 /// A status or event message, safe to show and on one line.
 pub fn quoted(message: &str) -> String {
-    let words: Vec<_> = masked(message).split_whitespace().map(str::to_owned).collect();
-    shortened(words.join(" ").trim_end_matches('.'), 400)
+    shortened(&on_one_line(message), LONGEST_QUOTE)
+}
+
+/// Masked before anything is cut, since a Secret's data is known by the words that lead up to it.
+fn on_one_line(message: &str) -> String {
+    masked(message).split_whitespace().collect::<Vec<_>>().join(" ").trim_end_matches('.').to_owned()
 }
 
 /// What an object's status says: its reason, and its message if it has one.
 pub fn status(object: &Object) -> String {
-    match &object.health.message {
-        Some(message) => format!("{}: {}", object.health.reason, quoted(message)),
-        None => object.health.reason.to_string(),
+    let health = &object.health;
+    if health.is_cut {
+        let said = object.status().said;
+        return statement(&said.reason, &said.message, LONGEST_QUOTE);
     }
+    statement(&health.reason, health.message.as_deref().unwrap_or_default(), LONGEST_QUOTE)
+}
+
+/// A reason and its message, safe to show, on one line and in at most so many bytes.
+pub fn statement(reason: &str, message: &str, limit: usize) -> String {
+    let (reason, message) = (on_one_line(reason), on_one_line(message));
+    if message.is_empty() || message == reason {
+        return Health::cut(&reason, limit).into_owned();
+    }
+    let reason = Health::cut(&reason, limit.saturating_sub(message.len() + 2).max(limit / 4));
+    format!("{reason}: {}", Health::cut(&message, limit.saturating_sub(reason.len() + 2)))
 }
 
 /// ` 5m ago`, or nothing when the time is not known.

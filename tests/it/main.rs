@@ -13,6 +13,7 @@ mod drift;
 mod faults;
 mod plugin;
 mod refusals;
+mod statuses;
 mod support;
 mod ui;
 mod writes;

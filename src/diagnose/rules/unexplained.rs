@@ -1,18 +1,22 @@
-//! `unexplained`: a resource, or its operator, says that it is failing. This stands only if no other rule can tell why.
+//! `unexplained`: an object, or its operator, says that it is failing. This stands only if no other rule can tell why.
+
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use crate::diagnose::facts::{self, LONGEST_BACKOFF, MOMENT, WHILE, is_older, last_write};
 use crate::diagnose::operator::Search;
-use crate::diagnose::words::{self, FAULT};
-use crate::diagnose::{Context, Sink};
+use crate::diagnose::{Context, Sink, words};
+use crate::family::Family;
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
-use crate::object::{Object, State};
+use crate::object::{Health, Object, State};
 use crate::refusal::Pattern;
 
-static ON_PURPOSE: Pattern = Pattern::new(
-    r"(?i)stopped|hibernat|suspend|paused|disabled|scaled.?(down|to.?zero)|complete|cancel|inactive|idle|halted",
-);
+/// In bytes.
+const LONGEST_SUMMARY: usize = 440;
+const LONGEST_EVIDENCE: usize = 4000;
+
 /// A run that failed stays failed, as a record.
 static ONE_OFF: Pattern =
     Pattern::new(r"(Backup|Restore|Run|Job|Workflow|Build|Report|Request|Order|Snapshot|InstallPlan|Revision)$");
@@ -20,29 +24,70 @@ static ONE_OFF: Pattern =
 pub fn check(context: &Context, sink: &mut Sink) {
     // OLM copies a ClusterServiceVersion, with its phase, into every namespace that its operator watches.
     for resource in context.resources().filter(|resource| resource.label("olm.copiedFrom").is_none()) {
-        let reason = &*resource.health.reason;
-        match resource.health.state {
-            State::Failed if FAULT.is_in(reason) || !ON_PURPOSE.is_in(reason) => {
-                sink.symptom(finding(context, resource))
-            }
-            State::Progressing if has_stalled(context, resource) => sink.symptom(finding(context, resource)),
-            State::Ready | State::Unreported => {
-                in_log(context, resource).into_iter().for_each(|finding| sink.symptom(finding))
-            }
-            _ => {}
+        let found = match resource.health.state {
+            State::Failed => Some(finding(context, resource)),
+            State::Progressing if has_stalled(context, resource) => Some(finding(context, resource)),
+            State::Ready | State::Unreported if !resource.health.is_at_rest() => in_log(context, resource),
+            _ => None,
+        };
+        if let Some(finding) = found {
+            sink.symptom(finding);
         }
+    }
+    for object in failed_built_ins(context) {
+        sink.symptom(built_in(context, object));
     }
 }
 
-/// Whether a resource has long said that it is on its way, while its operator fails or is silent.
+/// Those whose failure no other rule looks for: the one that was asked about, and a Pod or claim that cannot be resized.
+fn failed_built_ins<'c>(context: &'c Context) -> impl Iterator<Item = &'c Arc<Object>> {
+    // A StatefulSet's claims are only needed by its family.
+    let members = context.families.iter().flat_map(|family| &family.members);
+    let is_claim = |object: &Object| object.kind().is("", "PersistentVolumeClaim");
+    let claims = members.filter_map(|member| member.lookup.object()).filter(move |object| is_claim(object));
+    let mut seen = HashSet::new();
+    context.objects.iter().chain(claims).filter(move |object| {
+        if object.health.state != State::Failed || !object.kind().is_built_in() || &*object.kind().group == "apps" {
+            return false;
+        }
+        let is_target = context.scope.target() == Some(&object.key);
+        let is_reported = if object.kind().is("", "Pod") {
+            object.status().says_ready || is_target && facts::is_broken(context, object)
+        } else {
+            is_target || is_claim(object)
+        };
+        is_reported && seen.insert(&object.key)
+    })
+}
+
+fn built_in(context: &Context, object: &Object) -> Finding {
+    let severity = if facts::is_of_interest(context, object) { Severity::Warning } else { Severity::Info };
+    let said = words::status(object);
+    let summary = format!("{} reports {said}.", object.key.short());
+    let next = match object.kind().is("", "Pod") && facts::is_broken(context, object) {
+        true => facts::pod_remedy(object),
+        false => "Remove the cause that it names, or take back the change that it cannot carry out.".to_owned(),
+    };
+    Finding {
+        evidence: words::warnings(context, object),
+        cause: Some(cause(object, &said)),
+        ..Finding::new(Code::Unexplained, severity, object.reference(), summary, next)
+    }
+}
+
+/// Whether a resource has long said that it is on its way, while it is not ready or its operator fails or is silent.
 fn has_stalled(context: &Context, resource: &Object) -> bool {
     // An old observedGeneration is for `not-reconciled` to judge, which knows when it means nothing.
     let is_behind = resource.observed_generation.is_some_and(|seen| Some(seen) < resource.generation);
-    if is_behind || ON_PURPOSE.is_in(&*resource.health.reason) || facts::lag(context, resource).is_some() {
+    if is_behind || facts::lag(context, resource).is_some() {
         return false;
     }
     let is_long = |since: Option<Timestamp>, span| since.is_some() && is_older(context, since, span);
-    let since = facts::failing_since(context, resource);
+    let status = resource.status();
+    if status.says_unready && is_long(status.since, WHILE) {
+        return true;
+    }
+    let since = status.since.or_else(|| last_write(context, resource, "status"));
     match context.complaints().latest(context, resource, since).filter(|complaint| complaint.goes_on()) {
         Some(complaint) => is_long(since, WHILE) || is_long(complaint.seen.first, WHILE),
         // Some resources wait by design, for a first user or an approval.
@@ -50,6 +95,20 @@ fn has_stalled(context: &Context, resource: &Object) -> bool {
             context.scope.target() == Some(&resource.key) && is_long(last_write(context, resource, "status"), WHILE * 6)
         }
     }
+}
+
+/// Many operators say "not ready" all through an ordinary update. Whether this one may still be in one.
+fn may_be_settling(context: &Context, resource: &Object, since: Option<Timestamp>) -> bool {
+    if is_older(context, since, WHILE) {
+        return false;
+    }
+    let is_moving = |member: &Arc<Object>| matches!(member.health.state, State::Progressing | State::Terminating);
+    // A dump's clock is the latest time in it, which may be this very one.
+    let is_fresh = !context.view.catalog().is_partial() && !is_older(context, since, MOMENT);
+    is_fresh
+        || !is_older(context, resource.created, MOMENT)
+        || !is_older(context, last_write(context, resource, "spec"), WHILE)
+        || context.family_of(&resource.key).into_iter().flat_map(Family::own).any(is_moving)
 }
 
 /// A reconcile that returns early with an error writes no status, so the resource looks as it did before.
@@ -76,21 +135,36 @@ fn in_log(context: &Context, resource: &Object) -> Option<Finding> {
 }
 
 fn finding(context: &Context, resource: &Object) -> Finding {
-    let (status, since) = (words::status(resource), facts::failing_since(context, resource));
+    let status = resource.status();
+    let since = status.since.or_else(|| last_write(context, resource, "status"));
     let is_record = ONE_OFF.is_in(&*resource.kind().kind) && context.scope.target() != Some(&resource.key);
-    // Many operators say "not ready" all through an ordinary update.
-    let is_alarm = !is_record
-        && (resource.health.state != State::Failed || FAULT.is_in(&status) || is_older(context, since, WHILE));
-    let severity = if is_alarm { Severity::Warning } else { Severity::Info };
+    let is_only_unready = status.state() == State::Failed && !status.states_failure();
+    let is_excused = is_record || is_only_unready && may_be_settling(context, resource, since);
+    let severity = if is_excused { Severity::Info } else { Severity::Warning };
     let complaint =
         context.complaints().latest(context, resource, since.and_then(|since| since.checked_sub(MOMENT).ok()));
-    let logged = complaint.map(|complaint| format!("Its operator logs: {}", complaint.words()));
-    let logged = logged.as_deref().unwrap_or("Nothing that was read shows the cause");
-    let summary = format!("{} reports {status}. {logged}.", resource.key.short());
+    let logged = complaint.map(|complaint| complaint.words());
+
+    let whole = words::statement(&status.said.reason, &status.said.message, LONGEST_EVIDENCE);
+    let room = LONGEST_SUMMARY.saturating_sub(resource.key.short().len()).max(LONGEST_SUMMARY / 2);
+    let more = match &logged {
+        Some(logged) if !whole.contains(logged.as_str()) => {
+            format!(" Its operator logs: {}.", Health::cut(logged, room.saturating_sub(whole.len()).max(room / 2)))
+        }
+        None if !status.is_explained() => " Nothing that was read shows the cause.".to_owned(),
+        _ => String::new(),
+    };
+    let said =
+        words::statement(&status.said.reason, &status.said.message, room.saturating_sub(more.len()).max(room / 2));
+    let summary = format!("{} reports {said}.{more}", resource.key.short());
+
     let family = context.family_of(&resource.key).filter(|family| *family.root() == resource.key);
     let members = family.into_iter().flat_map(|family| family.own());
     let troubled: Vec<_> = members.filter(|one| one.key != resource.key && one.health.is_troubled()).take(3).collect();
-    let mut evidence = words::warnings(context, resource);
+    let others = status.others.iter().map(|other| words::statement(&other.reason, &other.message, LONGEST_SUMMARY));
+    let unsaid = (whole != said).then_some(whole).into_iter().chain(others);
+    let mut evidence: Vec<_> = unsaid.map(|text| Evidence::new("status", text)).collect();
+    evidence.extend(words::warnings(context, resource));
     evidence.extend(complaint.map(|complaint| complaint.evidence(context)));
     evidence.extend(
         troubled.iter().map(|one| Evidence::new("status", format!("{} is {}", one.key.short(), words::status(one)))),
@@ -98,9 +172,19 @@ fn finding(context: &Context, resource: &Object) -> Finding {
     Finding {
         related: troubled.iter().map(|member| member.reference()).collect(),
         evidence,
-        cause: Some(format!("{} {} {}", resource.kind(), resource.health.reason, logged.replace(resource.name(), ""))),
+        cause: Some(cause(resource, &format!("{said}{more}"))),
         ..Finding::new(Code::Unexplained, severity, resource.reference(), summary, next(context, resource))
     }
+}
+
+/// Objects of a kind share a cause if they say the same, but for their own names, and for times and addresses.
+fn cause(object: &Object, said: &str) -> String {
+    let is_break = |c: char| !c.is_alphanumeric();
+    let own: Vec<_> =
+        object.name().split(is_break).chain(object.namespace().unwrap_or_default().split(is_break)).collect();
+    let shared =
+        said.split(is_break).filter(|word| !own.contains(word) && !word.contains(|c: char| c.is_ascii_digit()));
+    format!("{} {}", object.kind(), shared.collect::<Vec<_>>().join(" "))
 }
 
 fn next(context: &Context, resource: &Object) -> String {

@@ -1,0 +1,192 @@
+//! What one condition says, whatever its type is called and whichever way round it is put.
+
+use serde_json::Value;
+
+use super::phrase::{self, words};
+use super::sign::{Claim, Sign, Weight};
+use super::vocabulary::{Sense, Tone};
+use crate::object::text;
+
+/// `True`, `"true"` and `true` are one.
+pub(super) fn truth(value: &Value) -> Option<bool> {
+    match value {
+        Value::Bool(truth) => Some(*truth),
+        Value::String(word) if word.eq_ignore_ascii_case("true") => Some(true),
+        Value::String(word) if word.eq_ignore_ascii_case("false") => Some(false),
+        _ => None,
+    }
+}
+
+/// The reason, or else the type as it stands or denied.
+pub(super) fn reason<'a>(kind: &'a str, condition: &'a Value) -> std::borrow::Cow<'a, str> {
+    match text(&condition["reason"]) {
+        "" if truth(&condition["status"]) == Some(false) => format!("Not{kind}").into(),
+        "" => kind.into(),
+        reason => reason.into(),
+    }
+}
+
+pub(super) fn read<'a>(kind: &'a str, condition: &'a Value) -> Option<Sign<'a>> {
+    let status = condition.get("status").or(condition.get("state")).unwrap_or(&Value::Null);
+    let sense = phrase::of_type(kind).unwrap_or(Sense { affirmed: Tone::Neutral, denied: Tone::Neutral });
+    let reading = Condition::new(kind, condition, sense);
+    let mut reason = reason(kind, condition);
+    let (claim, weight) = match truth(status) {
+        Some(true) => reading.holding(sense.affirmed)?,
+        Some(false) => reading.denied()?,
+        // Some conditions are listed only while they hold.
+        None if status.is_null() && sense.affirmed >= Tone::Unmet => reading.holding(sense.affirmed)?,
+        None => {
+            let tone = phrase::of_label(text(status));
+            if tone != Tone::Neutral && reason == kind {
+                reason = format!("{kind} {}", text(status)).into();
+            }
+            reading.open(tone)?
+        }
+    };
+    if matches!(claim, Claim::Ready | Claim::Completed) {
+        reason = kind.into();
+    }
+    Some(Sign { condition, ..Sign::new(claim, weight, reason, text(&condition["message"])) })
+}
+
+struct Condition<'a> {
+    kind: &'a str,
+    value: &'a Value,
+    sense: Sense,
+    /// How much a plain true or false of this type counts.
+    weight: Weight,
+}
+
+impl<'a> Condition<'a> {
+    fn new(kind: &'a str, value: &'a Value, sense: Sense) -> Self {
+        let without_domain = kind.rsplit('/').next().unwrap_or(kind);
+        let mut names = words(without_domain).filter(|word| !word.is_any(&["not", "is", "in"]));
+        let weight = match (names.next(), names.next()) {
+            (Some(word), None) if word.is_any(&["ready", "available", "healthy", "succeeded"]) => Weight::Summary,
+            (Some(word), _) if word.text().starts_with("reconcil") => Weight::Whole,
+            (_, None) => Weight::Whole,
+            _ => Weight::Slight,
+        };
+        Self { kind, value, sense, weight }
+    }
+
+    fn reason(&self) -> Tone {
+        phrase::of_label(text(&self.value["reason"]))
+    }
+
+    fn message(&self) -> Tone {
+        phrase::of_sentences(text(&self.value["message"]))
+    }
+
+    /// `Upgradeable` and `DisruptionAllowed` tell what may be done, and not how the object is.
+    fn is_ability(&self) -> bool {
+        let is_ability = |word: phrase::Word| {
+            word.is_any(&["allowed", "enabled", "supported", "required", "needed", "requested"])
+                || self.sense.affirmed == Tone::Neutral && word.text().ends_with("able")
+        };
+        words(self.kind).last().is_some_and(is_ability)
+    }
+
+    /// The type, or its opposite, is so, and has this tone.
+    fn holding(&self, tone: Tone) -> Option<(Claim, Weight)> {
+        let is_whole = self.weight >= Weight::Whole;
+        match tone {
+            Tone::Fault => Some((Claim::Failed, Weight::Whole)),
+            Tone::Lack if is_whole => Some((Claim::Failed, Weight::Whole)),
+            Tone::Lack if text(&self.value["message"]).is_empty() => Some((Claim::Failed, Weight::Aside)),
+            Tone::Lack => Some((Claim::Failed, Weight::Side)),
+            Tone::Unmet => self.unmet(Claim::Unready),
+            Tone::Busy | Tone::Retrying => match self.reason() {
+                Tone::Fault => Some((Claim::Failed, Weight::Side)),
+                Tone::Retrying if self.message() >= Tone::Lack => Some((Claim::Failed, Weight::Side)),
+                Tone::Retrying => Some((Claim::Unfinished, Weight::Whole)),
+                // As a Deployment's, `Progressing` may stay true for work that is over.
+                Tone::Good | Tone::Done => None,
+                Tone::Suspended => Some((Claim::Suspended, Weight::Whole)),
+                _ => Some((Claim::Working, self.weight)),
+            },
+            Tone::Suspended => Some((Claim::Suspended, self.weight.max(Weight::Side))),
+            Tone::Idle if is_whole => Some((Claim::Idle, Weight::Slight)),
+            Tone::Good | Tone::Done if self.ends_in_failure() => Some((Claim::Failed, self.weight.max(Weight::Side))),
+            // What runs may be the reconciliation, and not the thing itself.
+            Tone::Good
+                if self.kind == "Running" && phrase::of_sentences(text(&self.value["message"])) == Tone::Busy =>
+            {
+                (text(&self.value["reason"]) == self.kind).then_some((Claim::Working, Weight::Slight))
+            }
+            Tone::Done if is_whole && words(self.kind).nth(1).is_none() => Some((Claim::Completed, self.weight)),
+            Tone::Good | Tone::Done => Some((Claim::Ready, self.weight)),
+            Tone::Neutral | Tone::Step if self.ends_in_failure() && !self.is_ability() => {
+                Some((Claim::Failed, Weight::Side))
+            }
+            _ => None,
+        }
+    }
+
+    fn ends_in_failure(&self) -> bool {
+        let last = words(text(&self.value["reason"])).last();
+        last.is_some_and(|word| word.is_any(&["failed", "failure", "error"])) && self.reason() == Tone::Fault
+    }
+
+    fn denied(&self) -> Option<(Claim, Weight)> {
+        match self.sense.affirmed {
+            Tone::Fault if self.weight >= Weight::Whole => Some((Claim::NotFailing, Weight::Whole)),
+            Tone::Clear if self.sense.denied >= Tone::Lack => self.holding(self.sense.denied),
+            _ if self.is_ability() => None,
+            Tone::Good if self.sense.denied == Tone::Idle => self.unmet(Claim::Idle),
+            Tone::Good if self.kind == "Running" => self.unmet(Claim::Unfinished),
+            Tone::Done if self.sense.denied == Tone::Unmet => self.unmet(Claim::Unfinished),
+            Tone::Good | Tone::Done => self.unmet(Claim::Unready),
+            Tone::Step => self.unmet(Claim::Unfinished),
+            Tone::Busy | Tone::Neutral if self.reason() == Tone::Fault => Some((Claim::Failed, Weight::Side)),
+            Tone::Busy if self.kind == "Progressing" && self.reason() == Tone::Lack => {
+                Some((Claim::Lacking, Weight::Side))
+            }
+            _ => None,
+        }
+    }
+
+    /// Something good is not so. `plain` is what that means if nothing more is said.
+    fn unmet(&self, plain: Claim) -> Option<(Claim, Weight)> {
+        let weight = if plain == Claim::Unready { self.weight.min(Weight::Whole) } else { Weight::Slight };
+        let (severity, reason) = (text(&self.value["severity"]), self.reason());
+        if severity == "Info" && self.weight < Weight::Whole {
+            return None;
+        }
+        if severity == "Error" || reason == Tone::Fault {
+            return Some((Claim::Failed, weight.max(Weight::Side)));
+        }
+        let has_ended = words(text(&self.value["reason"])).any(|word| word.is_any(&["completed", "finished"]));
+        if matches!(reason, Tone::Suspended | Tone::Idle) || reason == Tone::Done && has_ended {
+            let claim = if reason == Tone::Suspended { Claim::Suspended } else { Claim::Idle };
+            return (self.weight >= Weight::Whole).then_some((claim, weight));
+        }
+        let claim = match (reason, self.message()) {
+            (_, Tone::Fault) => Claim::Failed,
+            (Tone::Busy, _) => Claim::Working,
+            _ if severity == "Info" => Claim::Working,
+            (Tone::Lack, _) | (_, Tone::Lack) => Claim::Lacking,
+            (Tone::Retrying, _) => Claim::Unfinished,
+            _ => plain,
+        };
+        Some((claim, if claim == Claim::Idle { Weight::Aside } else { weight }))
+    }
+
+    /// The status is `Unknown`, or a word of its own with this tone.
+    fn open(&self, status: Tone) -> Option<(Claim, Weight)> {
+        let weight = self.weight.min(Weight::Whole);
+        match status {
+            Tone::Fault | Tone::Lack => Some((Claim::Failed, weight.max(Weight::Side))),
+            _ if !matches!(self.sense.affirmed, Tone::Good | Tone::Done) => None,
+            Tone::Good | Tone::Done => Some((Claim::Ready, self.weight)),
+            _ => match self.reason() {
+                Tone::Fault => Some((Claim::Failed, weight)),
+                Tone::Busy => Some((Claim::Working, weight)),
+                Tone::Suspended => Some((Claim::Suspended, weight)),
+                _ if self.sense.denied == Tone::Idle => None,
+                _ => Some((Claim::Unfinished, weight)),
+            },
+        }
+    }
+}

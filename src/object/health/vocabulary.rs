@@ -1,0 +1,188 @@
+//! The words that statuses use, and what each says when it is affirmed and when it is denied.
+//!
+//! These are words of English and of Kubernetes' conventions. No project's own names belong here.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+/// What a word or a phrase says. Where a phrase has several, the last in this order is heard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tone {
+    Neutral,
+    /// A fault is denied, which is no proof of health.
+    Clear,
+    /// A step was taken, which is no proof either.
+    Step,
+    Warning,
+    Good,
+    Done,
+    /// Something good is denied, and no cause is given.
+    Unmet,
+    Idle,
+    Suspended,
+    Busy,
+    /// At work again, after something went wrong.
+    Retrying,
+    /// Something is absent or in the way, which work under way may yet mend.
+    Lack,
+    Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Sense {
+    pub affirmed: Tone,
+    pub denied: Tone,
+}
+
+impl Sense {
+    pub fn opposite(self) -> Self {
+        Self { affirmed: self.denied, denied: self.affirmed }
+    }
+}
+
+/// Affirmed, denied, and the words.
+const WORDS: &[(Tone, Tone, &str)] = &[
+    (
+        Tone::Fault,
+        Tone::Clear,
+        "fail fails failed failing failure failures error errors err errored erroring exception fault faults faulty \
+         faulted fatal critical panic panicked crash crashed crashing crashloop crashloopbackoff backoff broken \
+         degraded unhealthy invalid illegal malformed misconfigured misconfiguration corrupt corrupted rejected \
+         rejection denied refused forbidden unauthorized unauthenticated unable cannot stalled stuck aborted \
+         exceeded exhausted timedout unrecoverable irrecoverable infeasible unsatisfiable unsuccessful \
+         unsuccessfully incompatible unsupported oom oomkilled red lost dead",
+    ),
+    (
+        Tone::Lack,
+        Tone::Clear,
+        "missing absent orphan orphaned blocked timeout expired revoked conflict conflicts conflicted conflicting \
+         mismatch mismatched duplicate violation violations violated insufficient bad wrong incorrect problem problems \
+         evicted killed offline outage impaired",
+    ),
+    (Tone::Retrying, Tone::Neutral, "retry retrying retries"),
+    (
+        Tone::Busy,
+        Tone::Neutral,
+        "pending progress progressing inprogress underway ongoing queued wait waiting awaiting reconciling processing \
+         creating updating upgrading installing deploying provisioning initializing initialising init starting \
+         restarting scaling resizing migrating applying syncing configuring issuing renewing restoring recovering \
+         replacing rolling rebalancing bootstrapping building preparing deleting terminating stopping pausing \
+         draining failover switchover yellow",
+    ),
+    (Tone::Suspended, Tone::Neutral, "suspended paused hibernated hibernating hibernation stopped halted shutdown"),
+    (
+        Tone::Idle,
+        Tone::Neutral,
+        "idle disabled sleeping standby cancelled canceled skipped ignored superseded retired deleted deprovisioned \
+         decommissioned uninstalled unmanaged",
+    ),
+    (Tone::Unmet, Tone::Neutral, "down outdated rollback"),
+    (Tone::Done, Tone::Unmet, "complete completed done finished"),
+    (Tone::Done, Tone::Lack, "succeeded"),
+    (
+        Tone::Good,
+        Tone::Unmet,
+        "ready available healthy running ok okay green bound synced sync insync synchronized reconciled programmed \
+         established deployed installed provisioned applied online serving operational stable uptodate latest",
+    ),
+    (Tone::Good, Tone::Lack, "success successful valid accepted admitted compliant connected reachable passed"),
+    (Tone::Good, Tone::Idle, "active"),
+    (Tone::Warning, Tone::Clear, "warn warning warnings"),
+    (
+        Tone::Step,
+        Tone::Unmet,
+        "created updated upgraded initialized initialised configured registered launched bootstrapped released \
+         published issued attached verified validated approved",
+    ),
+    (Tone::Step, Tone::Busy, "started scheduled"),
+    (
+        Tone::Step,
+        Tone::Lack,
+        "found exist exists present resolved satisfied met allowed permitted supported authorized authenticated \
+         schedulable",
+    ),
+    (Tone::Neutral, Tone::Idle, "enabled required needed applicable requested"),
+];
+
+/// Two words that say together what neither says alone.
+const PAIRS: &[(&str, &str, Tone)] = &[
+    ("timed", "out", Tone::Fault),
+    ("back", "off", Tone::Fault),
+    ("could", "not", Tone::Fault),
+    ("couldn", "t", Tone::Fault),
+    ("can", "not", Tone::Fault),
+    ("can", "t", Tone::Fault),
+    ("no", "such", Tone::Lack),
+    ("already", "exists", Tone::Lack),
+    ("rolled", "back", Tone::Lack),
+    ("failing", "over", Tone::Busy),
+    ("not", "yet", Tone::Busy),
+    ("scaled", "down", Tone::Idle),
+    ("to", "zero", Tone::Idle),
+    ("shut", "down", Tone::Suspended),
+    ("to", "date", Tone::Good),
+];
+
+/// Of a word in lower case. A prefix such as `un` turns a known word round.
+pub(super) fn sense(word: &str) -> Option<Sense> {
+    static SENSES: LazyLock<HashMap<&str, Sense>> = LazyLock::new(|| {
+        let mut senses = HashMap::new();
+        for &(affirmed, denied, words) in WORDS {
+            senses.extend(words.split(' ').map(|word| (word, Sense { affirmed, denied })));
+        }
+        senses
+    });
+    if let Some(sense) = SENSES.get(word) {
+        return Some(*sense);
+    }
+    let mut stems = ["not", "non", "no", "un", "in", "dis", "outof"].iter().filter_map(|not| word.strip_prefix(not));
+    stems.find_map(|stem| SENSES.get(stem)).map(|sense| sense.opposite())
+}
+
+/// Of two words in lower case.
+pub(super) fn pair(first: &str, second: &str) -> Option<Sense> {
+    let (.., affirmed) = PAIRS.iter().find(|pair| pair.0 == first && pair.1 == second)?;
+    Some(Sense { affirmed: *affirmed, denied: if *affirmed == Tone::Good { Tone::Unmet } else { Tone::Clear } })
+}
+
+/// `t` is the end of `isn't`.
+pub(super) fn is_negation(word: &str) -> bool {
+    matches!(word, "not" | "no" | "non" | "t" | "never" | "without" | "out" | "partially" | "0" | "zero" | "none")
+}
+
+/// Whether an unknown word in lower case names work, as `Unpacking` does, and not a way of being well.
+pub(super) fn is_activity(word: &str) -> bool {
+    const LASTING: &[&str] = &[
+        "listening",
+        "monitoring",
+        "watching",
+        "streaming",
+        "working",
+        "replicating",
+        "leading",
+        "following",
+        "logging",
+        "existing",
+        "matching",
+        "nothing",
+        "something",
+        "string",
+        "during",
+        "passing",
+        "enforcing",
+    ];
+    word.len() > 5 && word.ends_with("ing") && !LASTING.contains(&word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_word_has_two_senses() {
+        let mut words: Vec<_> = WORDS.iter().flat_map(|(.., words)| words.split(' ')).collect();
+        words.sort_unstable();
+        assert_eq!(words.windows(2).find(|pair| pair[0] == pair[1]), None);
+        assert!(words.iter().all(|word| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase())));
+    }
+}
