@@ -27,7 +27,10 @@ pub fn check(context: &Context, sink: &mut Sink) {
         let found = match resource.health.state {
             State::Failed => Some(finding(context, resource)),
             State::Progressing if has_stalled(context, resource) => Some(finding(context, resource)),
-            State::Ready | State::Unreported if !resource.health.is_at_rest() => in_log(context, resource),
+            // At rest, an error matters only if a change waits.
+            State::Ready | State::Unreported => {
+                in_log(context, resource).filter(|found| found.is_alarm() || !resource.health.is_at_rest())
+            }
             _ => None,
         };
         if let Some(finding) = found {
@@ -98,7 +101,7 @@ fn has_stalled(context: &Context, resource: &Object) -> bool {
 }
 
 /// Many operators say "not ready" all through an ordinary update. Whether this one may still be in one.
-fn may_be_settling(context: &Context, resource: &Object, since: Option<Timestamp>) -> bool {
+fn may_be_settling(context: &Context, resource: &Object, since: Option<Timestamp>, is_explained: bool) -> bool {
     if is_older(context, since, WHILE) {
         return false;
     }
@@ -106,7 +109,7 @@ fn may_be_settling(context: &Context, resource: &Object, since: Option<Timestamp
     // A dump's clock is the latest time in it, which may be this very one.
     let is_fresh = !context.view.catalog().is_partial() && !is_older(context, since, MOMENT);
     is_fresh
-        || !is_older(context, resource.created, MOMENT)
+        || !is_explained && !is_older(context, resource.created, MOMENT)
         || !is_older(context, last_write(context, resource, "spec"), WHILE)
         || context.family_of(&resource.key).into_iter().flat_map(Family::own).any(is_moving)
 }
@@ -139,7 +142,7 @@ fn finding(context: &Context, resource: &Object) -> Finding {
     let since = status.since.or_else(|| last_write(context, resource, "status"));
     let is_record = ONE_OFF.is_in(&*resource.kind().kind) && context.scope.target() != Some(&resource.key);
     let is_only_unready = status.state() == State::Failed && !status.states_failure();
-    let is_excused = is_record || is_only_unready && may_be_settling(context, resource, since);
+    let is_excused = is_record || is_only_unready && may_be_settling(context, resource, since, status.is_explained());
     let severity = if is_excused { Severity::Info } else { Severity::Warning };
     let complaint =
         context.complaints().latest(context, resource, since.and_then(|since| since.checked_sub(MOMENT).ok()));

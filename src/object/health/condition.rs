@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use super::memory::Memory;
 use super::phrase::{self, words};
 use super::sign::{Claim, Sign, Weight};
-use super::vocabulary::{Sense, Tone};
+use super::vocabulary::{self, Sense, Tone};
 use crate::object::text;
 
 /// `True`, `"true"` and `true` are one.
@@ -28,8 +29,9 @@ pub(super) fn reason<'a>(kind: &'a str, condition: &'a Value) -> std::borrow::Co
 
 pub(super) fn read<'a>(kind: &'a str, condition: &'a Value) -> Option<Sign<'a>> {
     let status = condition.get("status").or(condition.get("state")).unwrap_or(&Value::Null);
-    let sense = phrase::of_type(kind).unwrap_or(Sense { affirmed: Tone::Neutral, denied: Tone::Neutral });
-    let reading = Condition::new(kind, condition, sense);
+    thread_local!(static TYPES: Memory<(Sense, Weight)> = Memory::new());
+    let (sense, weight) = TYPES.with(|types| types.recall(kind, read_type));
+    let reading = Condition { kind, value: condition, sense, weight };
     let mut reason = reason(kind, condition);
     let (claim, weight) = match truth(status) {
         Some(true) => reading.holding(sense.affirmed)?,
@@ -58,19 +60,19 @@ struct Condition<'a> {
     weight: Weight,
 }
 
-impl<'a> Condition<'a> {
-    fn new(kind: &'a str, value: &'a Value, sense: Sense) -> Self {
-        let without_domain = kind.rsplit('/').next().unwrap_or(kind);
-        let mut names = words(without_domain).filter(|word| !word.is_any(&["not", "is", "in"]));
-        let weight = match (names.next(), names.next()) {
-            (Some(word), None) if word.is_any(&["ready", "available", "healthy", "succeeded"]) => Weight::Summary,
-            (Some(word), _) if word.text().starts_with("reconcil") => Weight::Whole,
-            (_, None) => Weight::Whole,
-            _ => Weight::Slight,
-        };
-        Self { kind, value, sense, weight }
-    }
+fn read_type(kind: &str) -> (Sense, Weight) {
+    let without_domain = kind.rsplit('/').next().unwrap_or(kind);
+    let mut names = words(without_domain).filter(|word| !word.is_any(&["not", "is", "in", "has"]));
+    let weight = match (names.next(), names.next()) {
+        (Some(word), None) if word.is_any(&["ready", "available", "healthy", "succeeded"]) => Weight::Summary,
+        (Some(word), _) if word.text().starts_with("reconcil") => Weight::Whole,
+        (Some(_), None) => Weight::Whole,
+        _ => Weight::Slight,
+    };
+    (phrase::of_type(without_domain).unwrap_or(Sense { affirmed: Tone::Neutral, denied: Tone::Neutral }), weight)
+}
 
+impl Condition<'_> {
     fn reason(&self) -> Tone {
         phrase::of_label(text(&self.value["reason"]))
     }
@@ -79,13 +81,15 @@ impl<'a> Condition<'a> {
         phrase::of_sentences(text(&self.value["message"]))
     }
 
-    /// `Upgradeable` and `DisruptionAllowed` tell what may be done, and not how the object is.
+    /// `Upgradeable`, `UpdateAvailable` and `DisruptionAllowed` tell what may be done, and not how the object is.
     fn is_ability(&self) -> bool {
         let is_ability = |word: phrase::Word| {
             word.is_any(&["allowed", "enabled", "supported", "required", "needed", "requested"])
                 || self.sense.affirmed == Tone::Neutral && word.text().ends_with("able")
         };
-        words(self.kind).last().is_some_and(is_ability)
+        let is_offer = self.kind.ends_with("Available")
+            && ["Update", "Upgrade", "Version"].iter().any(|news| self.kind.contains(news));
+        is_offer || words(self.kind).last().is_some_and(is_ability)
     }
 
     /// The type, or its opposite, is so, and has this tone.
@@ -104,7 +108,8 @@ impl<'a> Condition<'a> {
                 // As a Deployment's, `Progressing` may stay true for work that is over.
                 Tone::Good | Tone::Done => None,
                 Tone::Suspended => Some((Claim::Suspended, Weight::Whole)),
-                _ => Some((Claim::Working, self.weight)),
+                _ if is_whole || self.ends_in_work() => Some((Claim::Working, self.weight.max(Weight::Side))),
+                _ => None,
             },
             Tone::Suspended => Some((Claim::Suspended, self.weight.max(Weight::Side))),
             Tone::Idle if is_whole => Some((Claim::Idle, Weight::Slight)),
@@ -124,16 +129,23 @@ impl<'a> Condition<'a> {
         }
     }
 
+    /// `NodesUpdating` tells of work, and `ScalingLimited` does not.
+    fn ends_in_work(&self) -> bool {
+        let last = words(self.kind).last().and_then(|word| vocabulary::sense(word.text()));
+        self.kind.starts_with("Rolling")
+            || last.is_some_and(|sense| matches!(sense.affirmed, Tone::Busy | Tone::Retrying))
+    }
+
     fn ends_in_failure(&self) -> bool {
-        let last = words(text(&self.value["reason"])).last();
-        last.is_some_and(|word| word.is_any(&["failed", "failure", "error"])) && self.reason() == Tone::Fault
+        let reason = text(&self.value["reason"]);
+        ["Failed", "Failure", "Error"].iter().any(|end| reason.ends_with(end)) && self.reason() == Tone::Fault
     }
 
     fn denied(&self) -> Option<(Claim, Weight)> {
         match self.sense.affirmed {
             Tone::Fault if self.weight >= Weight::Whole => Some((Claim::NotFailing, Weight::Whole)),
             Tone::Clear if self.sense.denied >= Tone::Lack => self.holding(self.sense.denied),
-            _ if self.is_ability() => None,
+            _ if self.is_ability() => (self.reason() == Tone::Fault).then_some((Claim::Failed, Weight::Slight)),
             Tone::Good if self.sense.denied == Tone::Idle => self.unmet(Claim::Idle),
             Tone::Good if self.kind == "Running" => self.unmet(Claim::Unfinished),
             Tone::Done if self.sense.denied == Tone::Unmet => self.unmet(Claim::Unfinished),
@@ -178,10 +190,13 @@ impl<'a> Condition<'a> {
         let weight = self.weight.min(Weight::Whole);
         match status {
             Tone::Fault | Tone::Lack => Some((Claim::Failed, weight.max(Weight::Side))),
+            _ if self.sense.affirmed == Tone::Busy && self.reason() == Tone::Suspended => {
+                Some((Claim::Suspended, weight))
+            }
             _ if !matches!(self.sense.affirmed, Tone::Good | Tone::Done) => None,
             Tone::Good | Tone::Done => Some((Claim::Ready, self.weight)),
             _ => match self.reason() {
-                Tone::Fault => Some((Claim::Failed, weight)),
+                reason if reason.max(self.message()) == Tone::Fault => Some((Claim::Failed, weight)),
                 Tone::Busy => Some((Claim::Working, weight)),
                 Tone::Suspended => Some((Claim::Suspended, weight)),
                 _ if self.sense.denied == Tone::Idle => None,

@@ -2,27 +2,32 @@
 
 use serde_json::{Map, Value};
 
-use super::phrase::{Word, words};
+use super::key::{Key, Role, is_total_of};
 use super::sign::{Claim, Sign, Weight};
 
-const READY: &[&str] = &["ready", "available", "healthy"];
-const WANTED: &[&str] = &["desired", "expected", "total", "wanted"];
 /// A status with more numbers than this is a table of figures.
 const MOST_NUMBERS: usize = 32;
 
-/// The words of a key that say what is counted.
-fn subject<'k>(key: &'k str, without: &'static [&str]) -> impl Iterator<Item = Word> + 'k {
-    words(key).filter(|word| !word.is_any(without) && !word.is_any(&["count", "number", "num"]))
-}
-
-pub(super) fn read<'a>(status: &Map<String, Value>) -> Option<Sign<'a>> {
-    let (ready, wanted) = status.get("ready").and_then(fraction).or_else(|| pair(status))?;
+pub(super) fn ready<'a>(status: &Map<String, Value>) -> Option<Sign<'a>> {
+    let Some((ready, wanted)) = status.get("ready").and_then(fraction).or_else(|| pair(status)) else {
+        let has_none =
+            ["readyReplicas", "availableReplicas"].iter().any(|key| status.get(*key).is_some_and(|count| count == 0));
+        return has_none.then(|| Sign::new(Claim::Unfinished, Weight::Slight, "0 ready", ""));
+    };
     let (claim, weight) = match wanted {
         0 => (Claim::Idle, Weight::Aside),
         _ if ready < wanted => (Claim::Unfinished, Weight::Slight),
         _ => (Claim::Ready, Weight::Aside),
     };
     Some(Sign::new(claim, weight, format!("{ready}/{wanted}"), ""))
+}
+
+/// Replicas may all be ready, and of an old version.
+pub(super) fn updated<'a>(status: &Map<String, Value>) -> Option<Sign<'a>> {
+    let (updated, all) = (status.get("updatedReplicas")?.as_u64()?, status.get("replicas")?.as_u64()?);
+    // Zero may be a field that is never filled in.
+    let weight = if updated > 0 { Weight::Whole } else { Weight::Slight };
+    (updated < all).then(|| Sign::new(Claim::Unfinished, weight, format!("{updated} of {all} replaced"), ""))
 }
 
 fn fraction(value: &Value) -> Option<(u64, u64)> {
@@ -32,13 +37,13 @@ fn fraction(value: &Value) -> Option<(u64, u64)> {
 
 fn pair(status: &Map<String, Value>) -> Option<(u64, u64)> {
     let numbers = || status.iter().filter_map(|(key, value)| Some((key, value.as_u64()?))).take(MOST_NUMBERS);
-    let mut ready = numbers().filter(|(key, _)| words(key).any(|word| word.is_any(READY)));
-    ready.find_map(|(key, ready)| {
-        let is_bare = subject(key, READY).next().is_none();
-        let is_total = |other: &str| {
-            subject(other, WANTED).eq(subject(key, READY)) || is_bare && matches!(other, "size" | "replicas")
+    numbers().filter(|(key, _)| Key::of(key).role == Role::Ready).find_map(|(key, ready)| {
+        let is_total = |other: &str| match (key.as_str(), other) {
+            // The usual names need no reading.
+            ("readyReplicas" | "availableReplicas", "replicas") => true,
+            (_, "observedGeneration" | "readyReplicas" | "availableReplicas" | "updatedReplicas") => false,
+            _ => is_total_of(key, other),
         };
-        let wanted = numbers().filter(|(other, _)| is_total(other)).map(|(_, wanted)| wanted).max()?;
-        Some((ready, wanted))
+        Some((ready, numbers().filter(|(other, _)| is_total(other)).map(|(_, wanted)| wanted).max()?))
     })
 }

@@ -1,11 +1,13 @@
 //! How an object is doing, by its own account. This is the one place that reads a status.
 //!
-//! `vocabulary` and `phrase` know words. `search` finds what a status says, with `condition` and `counts`, as `sign`s.
+//! `vocabulary` and `phrase` know words. `search` finds what a status says, with `key`, `condition` and `counts`, as `sign`s.
 //! `status` weighs those. None of them knows a project or a kind: Kubernetes' own kinds are in `built_in`.
 
 mod built_in;
 mod condition;
 mod counts;
+mod key;
+mod memory;
 mod phrase;
 mod search;
 mod sign;
@@ -159,6 +161,16 @@ pub(super) struct Subject<'a> {
     pub status: &'a Value,
 }
 
+impl Subject<'_> {
+    fn wants_no_replicas(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Spec {
+            replicas: u64,
+        }
+        self.spec.and_then(|raw| serde_json::from_str(raw.get()).ok()).is_some_and(|spec: Spec| spec.replicas == 0)
+    }
+}
+
 /// The generation that a status or a condition describes.
 fn generation_of(part: &Value) -> Option<i64> {
     let value = &part["observedGeneration"];
@@ -187,6 +199,10 @@ fn read(subject: &Subject) -> Status {
         ("apiextensions.k8s.io", _) => built_in::definition(subject.status),
         _ => Status::read(subject.status),
     };
+    let is_only_unready = matches!(status.standing, Standing::Unready | Standing::Progressing) && !status.says_working;
+    if is_only_unready && !subject.kind.is_built_in() && subject.wants_no_replicas() {
+        status = Status::new(Standing::Idle, "ScaledToZero", "");
+    }
     // Most of Kubernetes' own kinds are all that they should be as soon as they exist.
     if status.standing == Standing::Unreported && status.said.reason.is_empty() && subject.kind.is_built_in() {
         status.standing = Standing::Ready;

@@ -1,5 +1,6 @@
 //! What a phase, a reason or a message says: its words, however they are joined, and their negations.
 
+use super::memory::Memory;
 use super::vocabulary::{self, Sense, Tone};
 
 /// How many words a `not` reaches over.
@@ -57,11 +58,14 @@ fn listen(words: impl Iterator<Item = Word>, mut hear: impl FnMut(Sense)) -> boo
     let mut words = words.peekable();
     // The negation in force, and how many words have passed since.
     let mut negation: Option<(Word, usize)> = None;
+    let mut is_first = true;
     while let Some(word) = words.next() {
-        let pair = words.peek().and_then(|next| vocabulary::pair(word.text(), next.text()));
+        let next = words.peek().copied().unwrap_or_default();
+        let is_negation = vocabulary::is_negation(word.text(), next.text(), std::mem::take(&mut is_first));
+        let pair = vocabulary::pair(word.text(), next.text());
         if pair.is_some() {
             words.next();
-        } else if vocabulary::is_negation(word.text()) {
+        } else if is_negation {
             negation = Some((word, 0));
             continue;
         }
@@ -79,18 +83,23 @@ fn listen(words: impl Iterator<Item = Word>, mut hear: impl FnMut(Sense)) -> boo
             Some((_, passed)) => passed < REACH,
             None => false,
         };
-        // `no errors found` goes on to deny nothing more, and `NoSyncErrors` denies its last word.
+        // In `NoSyncErrors` it is the errors that are denied.
         if is_denied && words.peek().is_some_and(|next| next.is_any(&["errors", "failures", "warnings"])) {
             negation = Some((word, 0));
             continue;
         }
         hear(if is_denied { sense.opposite() } else { sense });
     }
-    negation.is_some_and(|(word, _)| word.text() == "not")
+    negation.is_some_and(|(word, _)| word.is_any(&["not", "t"]))
 }
 
 /// The tone of a phase or a reason: a name, or a short sentence.
 pub(super) fn of_label(label: &str) -> Tone {
+    thread_local!(static LABELS: Memory<Tone> = Memory::new());
+    LABELS.with(|labels| labels.recall(label, read_label))
+}
+
+fn read_label(label: &str) -> Tone {
     if label.contains(' ') {
         return with_guess(label, of_sentences(label));
     }
@@ -139,10 +148,19 @@ pub(super) fn of_type(name: &str) -> Option<Sense> {
             fault = Some(sense);
         }
     });
-    // `FailureDomainsReady` is about being ready, and `FailedScaling` about failing.
-    let ends_well = || words(name).last().is_some_and(|word| word.is_any(&["ready", "available", "healthy"]));
+
     let is_warning = last.is_some_and(|sense| sense.affirmed == Tone::Warning || sense.denied == Tone::Warning);
-    if fault.is_none() || is_warning || ends_well() { last } else { fault }
+    if fault.is_none() || is_warning || ends_well(name) { last } else { fault }
+}
+
+/// `ErrorPagesDeployed` is about being deployed, but `ErrorFound` and `FailedToSync` are about failing.
+fn ends_well(name: &str) -> bool {
+    let (before, last) = words(name).fold((Word::default(), Word::default()), |(_, last), word| (last, word));
+    let tone = |word: Word| vocabulary::sense(word.text()).map_or(Tone::Neutral, |sense| sense.affirmed);
+    last.is_any(&["ready", "available", "healthy", "resolved"])
+        || matches!(tone(last), Tone::Step | Tone::Good | Tone::Done)
+            && tone(before) < Tone::Lack
+            && before.text() != "to"
 }
 
 #[cfg(test)]
@@ -162,13 +180,24 @@ mod tests {
     fn labels_are_read_by_their_words() {
         let check = |tone, labels| check(of_label, tone, labels);
         check(Tone::Good, &["Ready", "HEALTH_OK", "UpToDate", "InSync", "All members are healthy"]);
-        check(Tone::Done, &["Completed", "ScalingCompleted", "Succeeded"]);
+        check(Tone::Done, &["Completed", "ScalingCompleted", "ScaleOutSucceeded"]);
         check(Tone::Unmet, &["Unready", "NOT_READY", "notready", "NotRunning", "Incomplete", "OutOfSync"]);
         check(Tone::Unmet, &["TLSNotAvailable", "PartiallyReady", "The key isn't set", "NoEndpointsAvailable"]);
         check(Tone::Clear, &["NoErrors", "NoSyncErrors", "NotDegraded", "No error"]);
         check(Tone::Busy, &["Unpacking", "in-progress", "Failing over", "NotYetReady", "Waiting to become ready"]);
         check(Tone::Lack, &["KeyNotFound", "DoesNotExist", "NonCompliant", "Disconnected", "RolledBack"]);
-        check(Tone::Fault, &["Unsuccessful", "ErrLogin", "NoMatchError", "TimedOut", "create-failed", "RetryFailed"]);
+        check(
+            Tone::Fault,
+            &[
+                "Unsuccessful",
+                "PartiallyFailed",
+                "ErrLogin",
+                "NoMatchError",
+                "TimedOut",
+                "create-failed",
+                "RetryFailed",
+            ],
+        );
         check(Tone::Idle, &["Deprovisioned", "Inactive", "ScaledToZero", "NotRequired"]);
         check(Tone::Neutral, &["", "Mirrored", "Terror", "Already", "Listening", "Unpaused"]);
     }
@@ -177,7 +206,16 @@ mod tests {
     fn names_in_a_message_say_nothing() {
         let check = |tone, messages| check(of_sentences, tone, messages);
         check(Tone::Busy, &["waiting for error-pages", "creating \"failed\" at https://a.example/error"]);
-        check(Tone::Fault, &["no route to host: dial failed", "could not log in", "not ready because it crashed"]);
+        check(
+            Tone::Fault,
+            &[
+                "no route to host: dial failed",
+                "could not log in",
+                "broker 0 failed",
+                "no key could open it",
+                "not ready because it crashed",
+            ],
+        );
         check(Tone::Good, &["3 ready, 0 failed", "healthy, with no errors"]);
     }
 
@@ -185,8 +223,8 @@ mod tests {
     fn a_type_has_the_polarity_of_its_head() {
         let check =
             |tone, types| check(|name| of_type(name).map_or(Tone::Neutral, |sense| sense.affirmed), tone, types);
-        check(Tone::Fault, &["InstallerDegraded", "FailedScaling", "SyncError"]);
-        check(Tone::Good, &["FailureDomainsReady", "ReconcileSuccess"]);
+        check(Tone::Fault, &["InstallerDegraded", "FailedToSync", "ErrorFound", "PartiallyInvalid"]);
+        check(Tone::Good, &["FailureDomainsReady", "ErrorPagesDeployed", "ReconcileSuccess"]);
         check(Tone::Warning, &["OrphanedThingWarning"]);
         check(Tone::Clear, &["NoErrors"]);
     }
@@ -209,7 +247,7 @@ mod tests {
             word in "ready|available|healthy|running|complete|successful|valid|synced|bound|active|provisioned",
         ) {
             let tone = of_label(&format!("{subject}_{not}{word}"));
-            prop_assert!(tone >= Tone::Unmet || not == "Never" && tone == Tone::Neutral, "{tone:?}");
+            prop_assert!(tone >= Tone::Unmet, "{tone:?}");
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+use super::key::{Key, PHASES, Role};
 use super::phrase::{self, Word, words};
 use super::sign::{Claim, Sign, Weight};
 use super::vocabulary::{self, Tone};
@@ -11,41 +12,15 @@ use super::{condition, counts};
 use crate::object::{text, timestamp};
 
 const MAX_DEPTH: usize = 8;
-const PHASES: &[&str] = &["phase", "state", "status", "health", "result", "outcome", "compliant", "compliance"];
-const ERRORS: &[&str] = &["error", "errors", "err", "failure", "failures", "exception"];
-/// Keys of an explanation, the fullest first.
-const EXPLANATIONS: &[&str] = &["message", "msg", "description", "details", "detail", "reason"];
-/// Below these words are copies of settings and records of the past, and not how the object is now.
-const ELSEWHERE: &[&str] = &[
-    "history",
-    "previous",
-    "prev",
-    "old",
-    "desired",
-    "target",
-    "expected",
-    "requested",
-    "spec",
-    "template",
-    "labels",
-    "annotations",
-    "parameters",
-    "params",
-    "values",
-    "inputs",
-    "outputs",
-    "events",
-    "max",
-    "ignore",
-    "on",
-];
+/// An explanation is looked for among so many fields, so that a huge map costs no more than its size.
+const MOST_NEIGHBOURS: usize = 200;
 
 pub(super) fn signs(status: &Value) -> Vec<Sign<'_>> {
     let mut signs = Vec::new();
     match status {
         Value::Object(fields) => {
             Place::TOP.search(fields, &mut signs);
-            signs.extend(counts::read(fields));
+            signs.extend(counts::ready(fields).into_iter().chain(counts::updated(fields)));
         }
         Value::String(phase) if !phase.is_empty() => {
             signs.push(Sign::new(Claim::of(phrase::of_label(phase)), Weight::Whole, phase, ""));
@@ -53,40 +28,6 @@ pub(super) fn signs(status: &Value) -> Vec<Sign<'_>> {
         _ => {}
     }
     signs
-}
-
-/// What a key's words say of its value.
-struct Key<'a> {
-    name: &'a str,
-    first: Word,
-    last: Word,
-    length: usize,
-}
-
-impl<'a> Key<'a> {
-    /// None for a key whose value is not to be read.
-    fn new(name: &'a str) -> Option<Self> {
-        let mut key = Self { name, first: Word::default(), last: Word::default(), length: 0 };
-        for word in words(name) {
-            if key.length == 0 {
-                key.first = word;
-            }
-            (key.last, key.length) = (word, key.length + 1);
-        }
-        (!key.first.is_any(ELSEWHERE) && !key.last.is_any(ELSEWHERE)).then_some(key)
-    }
-
-    /// `error`, `syncErrors` or `failureMessage`.
-    fn is_error(&self) -> bool {
-        self.last.is_any(ERRORS)
-            || self.last.is_any(EXPLANATIONS)
-                && words(self.name).any(|word| word.is_any(ERRORS) || word.text() == "failed")
-    }
-
-    /// `lastError` may outlast its cause.
-    fn is_past(&self) -> bool {
-        self.length > 1 && self.first.is_any(&["last", "latest", "recent"])
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -125,7 +66,7 @@ impl<'a> Place<'a> {
         let is_unwell =
             || words(self.name).chain(words(&sign.reason)).any(|word| word.is_any(&["health", "warn", "warning"]));
         // That the last run went well says nothing of now.
-        let is_over = || self.is_past || Key::new(self.name).is_some_and(|key| key.is_past());
+        let is_over = || self.is_past || Key::of(self.name).is_past;
         match sign.claim {
             Claim::Failed => Some((Claim::Failed, Weight::Whole)),
             Claim::Lacking => Some((Claim::Lacking, most)),
@@ -145,25 +86,28 @@ impl<'a> Place<'a> {
         }
         let before = signs.len();
         for (name, value) in fields {
-            let Some(key) = Key::new(name) else { continue };
+            let key = Key::of(name);
             match value {
                 Value::Null => {}
-                _ if key.last.is_any(&["conditions", "condition"]) && !value.is_string() => {
+                _ if key.role == Role::Elsewhere => {}
+                _ if key.role == Role::Conditions && !value.is_string() => {
                     self.conditions(value, signs);
                 }
-                _ if key.is_error() => self.error(&key, value, fields, signs),
+                _ if key.role == Role::Error => self.error(name, key, value, fields, signs),
                 Value::Object(fields) => self.below(name).part(fields, signs),
                 Value::Array(items) => {
                     let parts = items.iter().filter_map(Value::as_object);
-                    let place = Self { is_past: self.is_past || key.is_past(), ..self.below(name).below(name) };
+                    let place = Self { is_past: self.is_past || key.is_past, ..self.below(name).below(name) };
                     parts.for_each(|fields| place.part(fields, signs));
                 }
                 Value::Number(count) if key.first.is_any(&["failed", "degraded"]) && count.as_u64() > Some(0) => {
                     self.add(Sign::new(Claim::Failed, Weight::Aside, format!("{name} {count}"), ""), signs);
                 }
                 _ => match (condition::truth(value), value) {
-                    (Some(truth), _) => self.flag(&key, truth, fields, signs),
-                    (None, Value::String(phase)) if key.last.is_any(PHASES) => self.phase(&key, phase, fields, signs),
+                    (Some(truth), _) => self.flag(name, key, truth, fields, signs),
+                    (None, Value::String(phase)) if key.role == Role::Phase => {
+                        self.phase(name, key, phase, fields, signs)
+                    }
                     _ => {}
                 },
             }
@@ -186,7 +130,10 @@ impl<'a> Place<'a> {
     fn conditions(self, all: &'a Value, signs: &mut Vec<Sign<'a>>) {
         let kind_of = |one: &'a Value| one["type"].as_str().or(one["name"].as_str());
         let mut all: Vec<(&str, &Value)> = match all {
-            Value::Array(items) => items.iter().filter_map(|one| Some((kind_of(one)?, one))).collect(),
+            Value::Array(items) => {
+                let typeless = |one: &Value| one.get("status").map(|_| "");
+                items.iter().filter_map(|one| Some((kind_of(one).or_else(|| typeless(one))?, one))).collect()
+            }
             Value::Object(_) if kind_of(all).is_some() => Vec::from_iter(kind_of(all).map(|kind| (kind, all))),
             Value::Object(fields) => fields.iter().map(|(kind, one)| (kind_of(one).unwrap_or(kind), one)).collect(),
             _ => Vec::new(),
@@ -204,26 +151,26 @@ impl<'a> Place<'a> {
         }
     }
 
-    fn phase(self, key: &Key<'a>, phase: &'a str, beside: &'a Map<String, Value>, signs: &mut Vec<Sign<'a>>) {
+    fn phase(self, name: &'a str, key: Key, phase: &'a str, beside: &'a Map<String, Value>, signs: &mut Vec<Sign<'a>>) {
         if phase.is_empty() {
             return;
         }
         let mut claim = Claim::of(phrase::of_label(phase));
-        let is_main = key.length == 1 || key.first.is_any(&["current", "overall"]) || is_only_phase(key, beside);
+        let is_main = key.length == 1 || key.first.is_any(&["current", "overall"]) || is_only_phase(name, beside);
         let mut message = "";
         if !matches!(claim, Claim::Ready | Claim::Completed) {
-            message = explanation(key.name, is_main, beside);
+            message = explanation(name, is_main || claim == Claim::Failed, beside);
             let is_open = matches!(claim, Claim::Working | Claim::Unfinished | Claim::Unready | Claim::Lacking);
             if (is_open || claim == Claim::Unknown && self.depth == 0) && phrase::of_sentences(message) == Tone::Fault {
                 claim = Claim::Failed;
             }
-        } else if self.depth == 0 && is_main && opens_with_fault(explanation(key.name, true, beside)) {
-            (claim, message) = (Claim::Failed, explanation(key.name, true, beside));
+        } else if self.depth == 0 && is_main && opens_with_fault(explanation(name, true, beside)) {
+            (claim, message) = (Claim::Failed, explanation(name, true, beside));
         }
         let weight = match claim {
-            Claim::Failed if key.is_past() => Weight::Slight,
+            Claim::Failed if key.is_past => Weight::Slight,
             Claim::Failed => Weight::Whole,
-            _ if key.is_past() => Weight::Aside,
+            _ if key.is_past => Weight::Aside,
             Claim::Idle if key.length > 1 => Weight::Aside,
             // A side that is switched off or not needed does not stop the rest.
             Claim::Idle => Weight::Slight,
@@ -235,9 +182,9 @@ impl<'a> Place<'a> {
     }
 
     /// `ready: true`, `isHealthy: false` or `failed: true`.
-    fn flag(self, key: &Key<'a>, truth: bool, beside: &'a Map<String, Value>, signs: &mut Vec<Sign<'a>>) {
+    fn flag(self, name: &'a str, key: Key, truth: bool, beside: &'a Map<String, Value>, signs: &mut Vec<Sign<'a>>) {
         let word = if key.length == 2 && key.first.is_any(&["is", "has"]) { key.last } else { key.first };
-        if self.depth > 1 || key.length > 1 && word != key.last && word.text() != "ready" {
+        if self.depth > 2 || key.length > 1 && word != key.last && word.text() != "ready" {
             return;
         }
         let Some(sense) = vocabulary::sense(word.text()) else { return };
@@ -247,21 +194,32 @@ impl<'a> Place<'a> {
             (Tone::Good, true) => (Claim::Ready, Weight::Slight),
             (Tone::Done, true) => (Claim::Completed, Weight::Aside),
             (Tone::Good, false) if sense.denied == Tone::Idle => (Claim::Idle, Weight::Aside),
-            // A flag is false from the start, and does not say for how long.
+            (Tone::Good, false) if word == key.last && word.is_any(&["ready", "healthy", "valid"]) => {
+                (Claim::Unready, Weight::Slight)
+            }
+            // Others are false from the start, until their step is taken.
             (Tone::Good | Tone::Done, false) => (Claim::Unfinished, Weight::Slight),
             _ => return,
         };
-        let message = if claim == Claim::Ready { "" } else { explanation(key.name, true, beside) };
-        let is_explained = claim == Claim::Unfinished && phrase::of_sentences(message) == Tone::Fault;
+        let message = if claim == Claim::Ready { "" } else { explanation(name, true, beside) };
+        let is_explained =
+            matches!(claim, Claim::Unready | Claim::Unfinished) && phrase::of_sentences(message) == Tone::Fault;
         let claim = if is_explained { Claim::Failed } else { claim };
-        let reason = if truth { key.name.to_owned() } else { format!("not {}", key.name) };
+        let reason = if truth { name.to_owned() } else { format!("not {}", name) };
         self.add(Sign::new(claim, weight, reason, message), signs);
     }
 
-    fn error(self, key: &Key<'a>, value: &'a Value, beside: &'a Map<String, Value>, signs: &mut Vec<Sign<'a>>) {
+    fn error(
+        self,
+        name: &'a str,
+        key: Key,
+        value: &'a Value,
+        beside: &'a Map<String, Value>,
+        signs: &mut Vec<Sign<'a>>,
+    ) {
         match condition::truth(value) {
-            Some(truth) => self.flag(key, truth, beside, signs),
-            None => self.errors(key.name, value, if key.is_past() { Weight::Aside } else { Weight::Whole }, signs),
+            Some(truth) => self.flag(name, key, truth, beside, signs),
+            None => self.errors(name, value, if key.is_past { Weight::Aside } else { Weight::Whole }, signs),
         }
     }
 
@@ -307,7 +265,8 @@ impl<'a> Place<'a> {
 
 /// Some operators add a condition for each change, and keep the old ones of its type.
 fn keep_latest(conditions: &mut Vec<(&str, &Value)>) {
-    if conditions.len() < 2 {
+    let is_repeat = |(at, (kind, _)): (usize, &(&str, _))| conditions.iter().take(at).any(|other| other.0 == *kind);
+    if conditions.len() < 16 && !conditions.iter().enumerate().any(is_repeat) {
         return;
     }
     let mut latest: HashMap<&str, &Value> = HashMap::with_capacity(conditions.len());
@@ -323,20 +282,26 @@ fn keep_latest(conditions: &mut Vec<(&str, &Value)>) {
     });
 }
 
-fn is_only_phase(key: &Key, beside: &Map<String, Value>) -> bool {
-    let is_phase = |name: &str| words(name).last().is_some_and(|word| word.is_any(PHASES));
-    !beside.iter().any(|(name, value)| name != key.name && value.is_string() && is_phase(name))
+fn is_only_phase(name: &str, beside: &Map<String, Value>) -> bool {
+    !beside
+        .iter()
+        .take(MOST_NEIGHBOURS)
+        .any(|(other, value)| other != name && value.is_string() && Key::of(other).role == Role::Phase)
 }
 
 /// The text that explains a field: `phaseReason` for `phase`, or else the `message` that they share.
 fn explanation<'a>(name: &str, is_main: bool, beside: &'a Map<String, Value>) -> &'a str {
-    let own = |suffix: &&str| {
-        let key = format!("{name}{suffix}");
-        beside.get(&key).map(first_text).filter(|said| !said.is_empty())
+    let rank = |key: &str| match (key.strip_prefix(name), key) {
+        (Some("Message"), _) => Some(0),
+        (Some("Reason" | "Description" | "Details"), _) => Some(1),
+        _ if !is_main => None,
+        (_, "message" | "msg") => Some(2),
+        (_, "description" | "details" | "detail") => Some(3),
+        (_, "reason" | "statusMessage" | "messages" | "lastMessage") => Some(4),
+        _ => None,
     };
-    let shared = |key: &&str| beside.get(*key).map(first_text).filter(|said| is_main && !said.is_empty());
-    let own = ["Message", "Reason", "Description", "Details"].iter().find_map(own);
-    own.or_else(|| EXPLANATIONS.iter().chain(&["statusMessage", "messages"]).find_map(shared)).unwrap_or_default()
+    let texts = beside.iter().take(MOST_NEIGHBOURS).filter_map(|(key, value)| Some((rank(key)?, first_text(value))));
+    texts.filter(|(_, said)| !said.is_empty()).min().map_or("", |(_, said)| said)
 }
 
 fn first_text(value: &Value) -> &str {

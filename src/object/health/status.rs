@@ -82,7 +82,8 @@ impl Status {
 
     /// Whether more is said than that something is wrong.
     pub fn is_explained(&self) -> bool {
-        news(&self.said.reason, &self.said.message) > 1
+        let news = news(&self.said.reason, &self.said.message);
+        news > 1 || news == 1 && self.states_failure()
     }
 
     /// Reads a status of any shape.
@@ -162,16 +163,23 @@ fn decide<'s, 'a>(signs: &'s [Sign<'a>], says_ready: bool) -> Option<(Standing, 
         (Claim::Unknown, Weight::Aside, Standing::Unreported),
     ];
     let (standing, sign) = ORDER.iter().find_map(|&(claim, least, standing)| Some((standing, found(claim, least)?)))?;
-    let unknown_phase = || found(Claim::Unknown, Weight::Whole);
+    let doubt = || {
+        let troubles = [Claim::Failed, Claim::Lacking, Claim::Unready, Claim::Unfinished];
+        found(Claim::Unknown, Weight::Whole).or_else(|| troubles.into_iter().find_map(heaviest))
+    };
     Some(match standing {
         // A good phase beside a side that is not ready proves neither.
         Standing::Unready if sign.weight == Weight::Slight && !sign.is_nested && has_good_phase() => {
             (Standing::Unreported, sign)
         }
-        // Nor does a good side prove a phase that cannot be read.
-        Standing::Ready if sign.weight < Weight::Whole && unknown_phase().is_some() => {
-            (Standing::Unreported, unknown_phase()?)
+        Standing::Progressing if sign.weight == Weight::Slight && sign.is_nested && has_good_phase() => {
+            (Standing::Unreported, sign)
         }
+        // Nor does one good side prove the whole, beside a doubt or a phase that cannot be read.
+        Standing::Ready if sign.weight < Weight::Whole => match doubt() {
+            Some(doubt) => (Standing::Unreported, doubt),
+            None => (standing, sign),
+        },
         Standing::Completed if says_ready && sign.weight < Weight::Summary => {
             (Standing::Ready, found(Claim::Ready, Weight::Summary).unwrap_or(sign))
         }

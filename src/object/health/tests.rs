@@ -55,6 +55,8 @@ fn nothing_gets_a_tick_without_proof() {
     check("lastBackup: {phase: Succeeded}", Unreported, "");
     check("{phase: Running, conditions: [<CacheReady False>]}", Unreported, "NotCacheReady");
     check("{observedGeneration: 1, conditions: [<Ready True>]}", Progressing, "Behind");
+    check("{parts: [{applied: false}], conditions: [<AllApplied True>]}", Unreported, "not applied");
+    conditions("<Ready True>, <NodesUpdating True>", Progressing, "NodesUpdating");
     conditions("<Degraded False>, <Registered True>", Unreported, "");
 }
 
@@ -119,6 +121,8 @@ fn what_is_over_or_beside_the_point_is_no_failure() {
     conditions("<Available True>, <Degraded False>, <ExtrasAvailable False Forbidden>", Ready, "Available");
     conditions("<Ready True>, <Upgradeable False CheckFailed>, <Active False NoTraffic>", Ready, "Ready");
     conditions("<Available True>, <Progressing True NewSetAvailable>", Ready, "Available");
+    conditions("<Ready True>, <DeadLetterSinkResolved True>, <ScalingLimited True>", Ready, "Ready");
+    conditions("<Synced True>, <UpdateAvailable False>", Ready, "Synced");
     conditions("<Failed True>, <Ready True>, <Failed False>", Ready, "Ready");
     check("{phase: Succeeded, steps: [{phase: Failed}]}", Completed, "Succeeded");
     check("{phase: Running, runs: [{phase: Failed, finishedAt: x}], history: [{state: Error}]}", Ready, "Running");
@@ -139,6 +143,10 @@ fn rest_is_neither_health_nor_trouble() {
     conditions("<Ready False>, <BackupsSuspended True>", Unready, "NotReady");
     conditions("<Ready False ScaledToZero>", Idle, "ScaledToZero");
     conditions("<Complete True>", Completed, "Complete");
+    conditions("<Available True>, <Progressing Unknown RolloutPaused>", Suspended, "RolloutPaused");
+    let scaled = json!({"apiVersion": "a.example/v1", "kind": "Thing", "metadata": {"name": "a"},
+        "spec": {"replicas": 0}, "status": yaml("conditions: [<Available False>]")});
+    assert_eq!(Object::from_value(&scaled).unwrap().health.standing, Idle);
     check("{shownStatus: Stopped, conditions: [<Ready False GuestNotFound>]}", Suspended, "Stopped");
     check("phase: Deprovisioned", Idle, "Deprovisioned");
     check("{phase: Paused, error: disk full}", Failed, "error");
@@ -151,6 +159,9 @@ fn error_fields_flags_and_counts_are_read() {
     check("{state: 2, reason: the route was rejected}", Failed, "failed");
     check("readyToUse: false", Progressing, "not readyToUse");
     check("ready: true", Ready, "ready");
+    check("healthy: false", Unready, "not healthy");
+    check("{replicas: 3, updatedReplicas: 1, conditions: [<Available True>]}", Progressing, "1 of 3 replaced");
+    check("{availableReplicas: 0, conditions: [<Admitted True>]}", Progressing, "0 ready");
     check("{phase: Running, readyMembers: 1, members: 3}", Progressing, "1/3");
     check("{readyNodeCount: 3, nodeCount: 3}", Ready, "3/3");
     check("ready: 0/2", Progressing, "0/2");

@@ -50,14 +50,14 @@ const WORDS: &[(Tone, Tone, &str)] = &[
          degraded unhealthy invalid illegal malformed misconfigured misconfiguration corrupt corrupted rejected \
          rejection denied refused forbidden unauthorized unauthenticated unable cannot stalled stuck aborted \
          exceeded exhausted timedout unrecoverable irrecoverable infeasible unsatisfiable unsuccessful \
-         unsuccessfully incompatible unsupported oom oomkilled red lost dead",
+         unsuccessfully incompatible unsupported oom oomkilled red lost dead irreconcilable deadlock deadlocked nok",
     ),
     (
         Tone::Lack,
         Tone::Clear,
         "missing absent orphan orphaned blocked timeout expired revoked conflict conflicts conflicted conflicting \
          mismatch mismatched duplicate violation violations violated insufficient bad wrong incorrect problem problems \
-         evicted killed offline outage impaired",
+         evicted killed offline outage impaired unexpected unexpectedly exceeds fallback pressure",
     ),
     (Tone::Retrying, Tone::Neutral, "retry retrying retries"),
     (
@@ -99,8 +99,10 @@ const WORDS: &[(Tone, Tone, &str)] = &[
         Tone::Step,
         Tone::Lack,
         "found exist exists present resolved satisfied met allowed permitted supported authorized authenticated \
-         schedulable",
+         schedulable match matched matching",
     ),
+    (Tone::Neutral, Tone::Fault, "could"),
+    (Tone::Neutral, Tone::Neutral, "inbound"),
     (Tone::Neutral, Tone::Idle, "enabled required needed applicable requested"),
 ];
 
@@ -121,6 +123,13 @@ const PAIRS: &[(&str, &str, Tone)] = &[
     ("to", "zero", Tone::Idle),
     ("shut", "down", Tone::Suspended),
     ("to", "date", Tone::Good),
+    ("dead", "letter", Tone::Neutral),
+    ("failure", "domain", Tone::Neutral),
+    ("failure", "domains", Tone::Neutral),
+    ("failure", "policy", Tone::Neutral),
+    ("fault", "tolerant", Tone::Neutral),
+    ("fault", "tolerance", Tone::Neutral),
+    ("red", "hat", Tone::Neutral),
 ];
 
 /// Of a word in lower case. A prefix such as `un` turns a known word round.
@@ -135,7 +144,8 @@ pub(super) fn sense(word: &str) -> Option<Sense> {
     if let Some(sense) = SENSES.get(word) {
         return Some(*sense);
     }
-    let mut stems = ["not", "non", "no", "un", "in", "dis", "outof"].iter().filter_map(|not| word.strip_prefix(not));
+    let mut stems =
+        ["not", "non", "no", "never", "un", "in", "dis", "outof"].iter().filter_map(|not| word.strip_prefix(not));
     stems.find_map(|stem| SENSES.get(stem)).map(|sense| sense.opposite())
 }
 
@@ -145,9 +155,16 @@ pub(super) fn pair(first: &str, second: &str) -> Option<Sense> {
     Some(Sense { affirmed: *affirmed, denied: if *affirmed == Tone::Good { Tone::Unmet } else { Tone::Clear } })
 }
 
-/// `t` is the end of `isn't`.
-pub(super) fn is_negation(word: &str) -> bool {
-    matches!(word, "not" | "no" | "non" | "t" | "never" | "without" | "out" | "partially" | "0" | "zero" | "none")
+/// Whether a word in lower case denies what follows. `t` is the end of `isn't`.
+pub(super) fn is_negation(word: &str, next: &str, is_first: bool) -> bool {
+    match word {
+        "not" | "no" | "non" | "t" | "never" | "without" | "none" => true,
+        "out" => next == "of",
+        // `0 failed` and `with 0 errors`, but not `broker 0 failed`.
+        "0" | "zero" => is_first || next.len() > 3 && next.ends_with('s'),
+        "partially" | "partly" => sense(next).is_some_and(|sense| matches!(sense.affirmed, Tone::Good | Tone::Done)),
+        _ => false,
+    }
 }
 
 /// Whether an unknown word in lower case names work, as `Unpacking` does, and not a way of being well.
@@ -163,7 +180,6 @@ pub(super) fn is_activity(word: &str) -> bool {
         "following",
         "logging",
         "existing",
-        "matching",
         "nothing",
         "something",
         "string",
