@@ -9,11 +9,7 @@ use super::sign::{Claim, Sign, Weight};
 const MOST_NUMBERS: usize = 32;
 
 pub(super) fn ready<'a>(status: &Map<String, Value>) -> Option<Sign<'a>> {
-    let Some((ready, wanted)) = status.get("ready").and_then(fraction).or_else(|| pair(status)) else {
-        let has_none =
-            ["readyReplicas", "availableReplicas"].iter().any(|key| status.get(*key).is_some_and(|count| count == 0));
-        return has_none.then(|| Sign::new(Claim::Unfinished, Weight::Slight, "0 ready", ""));
-    };
+    let (ready, wanted) = status.get("ready").and_then(fraction).or_else(|| pair(status))?;
     let (claim, weight) = match wanted {
         0 => (Claim::Idle, Weight::Aside),
         _ if ready < wanted => (Claim::Unfinished, Weight::Slight),

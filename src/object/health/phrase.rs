@@ -123,13 +123,22 @@ fn with_guess(label: &str, tone: Tone) -> Tone {
 /// The tone of a message. Names, paths and addresses in it say nothing, whatever words they are made of.
 pub(super) fn of_sentences(text: &str) -> Tone {
     let mut tone = Tone::Neutral;
-    for clause in text.split([',', ';', '\n']).flat_map(|part| part.split(": ")).flat_map(|part| part.split(". ")) {
+    let parts = text.split([',', ';', '\n']).flat_map(|part| part.split(". ")).map(without_zero_tally);
+    for clause in parts.flat_map(|part| part.split(": ")) {
         let prose = clause.split(' ').filter(|token| !is_name(token)).flat_map(words);
         if listen(prose, |sense| tone = tone.max(sense.affirmed)) {
             tone = tone.max(Tone::Unmet);
         }
     }
     tone
+}
+
+/// `Failed: 0` tells of no failure.
+fn without_zero_tally(part: &str) -> &str {
+    match part.trim_end_matches([')', '.']).strip_suffix(": 0") {
+        Some(before) => before.trim_end_matches(char::is_alphabetic),
+        None => part,
+    }
 }
 
 fn is_name(token: &str) -> bool {
@@ -216,7 +225,7 @@ mod tests {
                 "not ready because it crashed",
             ],
         );
-        check(Tone::Good, &["3 ready, 0 failed", "healthy, with no errors"]);
+        check(Tone::Good, &["3 ready, 0 failed", "3 ready (failed: 0, errors: 0)", "healthy, with no errors"]);
     }
 
     #[test]

@@ -240,8 +240,10 @@ impl<'a> Place<'a> {
             other => text(other),
         };
         let is_blank = |word: Word| word.is_any(&["none", "null", "nil", "n", "a", "ok", "no", "error", "errors"]);
-        // A number in a string is a count or a limit.
-        if !words(message).all(is_blank) && message.parse::<f64>().is_err() {
+        // A number in a string is a count or a limit, and `error.html` is a setting.
+        let is_setting =
+            message.parse::<f64>().is_ok() || !message.contains([' ', ':']) && message.contains(['.', '/']);
+        if !words(message).all(is_blank) && !is_setting {
             let reason = value["reason"].as_str().filter(|reason| *reason != message).unwrap_or(name);
             self.add(Sign::new(Claim::Failed, weight, reason, message), signs);
         }

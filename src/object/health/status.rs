@@ -90,6 +90,7 @@ impl Status {
     pub(super) fn read(status: &Value) -> Self {
         let mut signs = search::signs(status);
         let says_ready = drop_outweighed(&mut signs);
+        excuse_idleness(&mut signs);
         let has =
             |claims: &[Claim]| signs.iter().any(|sign| sign.weight > Weight::Aside && claims.contains(&sign.claim));
         let (says_unready, says_working) = (has(&[Claim::Unready, Claim::Lacking]), has(&[Claim::Working]));
@@ -122,6 +123,15 @@ fn drop_outweighed(signs: &mut Vec<Sign>) -> bool {
     summary.is_some()
 }
 
+/// What is not ready for the very reason that it is not active is idle.
+fn excuse_idleness(signs: &mut [Sign]) {
+    let idle = signs.iter().find(|sign| sign.claim == Claim::Idle && !sign.condition.is_null());
+    let Some(reason) = idle.map(|sign| sign.reason.clone()) else { return };
+    for sign in signs.iter_mut().filter(|sign| sign.claim == Claim::Unready && sign.reason == reason) {
+        sign.claim = Claim::Idle;
+    }
+}
+
 /// Not every operator takes back a condition when it is over.
 fn is_left_over(sign: &Sign, summary: &Value) -> bool {
     let times = || timestamp(&sign.condition["lastTransitionTime"]).zip(timestamp(&summary["lastTransitionTime"]));
@@ -152,12 +162,12 @@ fn decide<'s, 'a>(signs: &'s [Sign<'a>], says_ready: bool) -> Option<(Standing, 
         (Claim::Ready, Weight::Whole, Standing::Ready),
         (Claim::Ready, Weight::Slight, Standing::Ready),
         (Claim::Failed, Weight::Aside, Standing::Failed),
+        (Claim::Ready, Weight::Aside, Standing::Ready),
         (Claim::Lacking, Weight::Aside, Standing::Failed),
         (Claim::Unready, Weight::Aside, Standing::Unready),
         (Claim::Unknown, Weight::Whole, Standing::Unreported),
         (Claim::Working, Weight::Aside, Standing::Progressing),
         (Claim::Unfinished, Weight::Aside, Standing::Progressing),
-        (Claim::Ready, Weight::Aside, Standing::Ready),
         (Claim::Completed, Weight::Aside, Standing::Completed),
         (Claim::Idle, Weight::Aside, Standing::Idle),
         (Claim::Unknown, Weight::Aside, Standing::Unreported),

@@ -52,6 +52,7 @@ fn nothing_gets_a_tick_without_proof() {
     check("phase: Created", Unreported, "Created");
     check("phase: NoErrors", Unreported, "NoErrors");
     check("{phase: Mirrored, store: {state: Ready}}", Unreported, "Mirrored");
+    check("{health: {status: Healthy}, parts: [{status: Missing}]}", Unreported, "Missing");
     check("lastBackup: {phase: Succeeded}", Unreported, "");
     check("{phase: Running, conditions: [<CacheReady False>]}", Unreported, "NotCacheReady");
     check("{observedGeneration: 1, conditions: [<Ready True>]}", Progressing, "Behind");
@@ -142,6 +143,8 @@ fn rest_is_neither_health_nor_trouble() {
     conditions("<Ready False>, <a.example/hibernation True Hibernated>", Suspended, "Hibernated");
     conditions("<Ready False>, <BackupsSuspended True>", Unready, "NotReady");
     conditions("<Ready False ScaledToZero>", Idle, "ScaledToZero");
+    conditions("<Active False NoTraffic>, <Ready False NoTraffic>", Idle, "NoTraffic");
+    conditions("<Active False NoTraffic>, <Ready False NoPods>", Unready, "NoPods");
     conditions("<Complete True>", Completed, "Complete");
     conditions("<Available True>, <Progressing Unknown RolloutPaused>", Suspended, "RolloutPaused");
     let scaled = json!({"apiVersion": "a.example/v1", "kind": "Thing", "metadata": {"name": "a"},
@@ -161,7 +164,7 @@ fn error_fields_flags_and_counts_are_read() {
     check("ready: true", Ready, "ready");
     check("healthy: false", Unready, "not healthy");
     check("{replicas: 3, updatedReplicas: 1, conditions: [<Available True>]}", Progressing, "1 of 3 replaced");
-    check("{availableReplicas: 0, conditions: [<Admitted True>]}", Progressing, "0 ready");
+    check("{conditions: [<Ready True>], site: {error: error.html}}", Ready, "Ready");
     check("{phase: Running, readyMembers: 1, members: 3}", Progressing, "1/3");
     check("{readyNodeCount: 3, nodeCount: 3}", Ready, "3/3");
     check("ready: 0/2", Progressing, "0/2");
