@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::Archive;
-use super::recording::{Header, Mark, Recorder};
+use super::recording::{Header, Mark, Masked, Recorder};
 use crate::object::{GroupKind, Object, ObjectKey};
 use crate::store::{Event, LogSource, Lookup, Query};
 
@@ -48,7 +48,7 @@ fn recording() -> Vec<u8> {
     for second in 0..4 {
         let at = Timestamp::UNIX_EPOCH + i64::from(second).seconds();
         let object = Arc::new(Object::from_value(&config_map("a", second)).unwrap());
-        recorder.event(at, &Event::Changed { query: query.clone(), object }).unwrap();
+        recorder.event(at, &Masked(Event::Changed { query: query.clone(), object })).unwrap();
         recorder.mark(at, if second == 0 { Mark::Ready } else { Mark::Clock }).unwrap();
     }
     recorder.finish(Timestamp::UNIX_EPOCH + 10.seconds()).unwrap()
@@ -74,8 +74,8 @@ fn a_wrong_checksum_is_noted() {
 
 #[test]
 fn a_later_format_is_refused_by_its_number() {
-    let error = open(b"{\"format\":\"kubectl-operand-recording\",\"version\":2}\n").err().unwrap();
-    assert!(error.to_string().contains("version 2"));
+    let error = open(b"{\"format\":\"kubectl-operand-recording\",\"version\":3}\n").err().unwrap();
+    assert!(error.to_string().contains("version 3"));
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! `record`: the reasoning of every screen, run under watches, with the store's events written down.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
@@ -14,19 +14,16 @@ use super::args::Global;
 use super::session::Session;
 use super::why::Subject;
 use super::{Outcome, logs, output};
-use crate::archive::recording::{File, Header, Mark, Recorder, Role};
+use crate::archive::recording::{Header, Interest, Mark, Masked, Masker, Recorder, Sieve};
+use crate::archive::{Archive, Role};
 use crate::cluster::Flags;
-use crate::diagnose::{self, Inputs, Scope};
-use crate::family::{Events, Family};
-use crate::object::{Object, ObjectKey, Selector};
+use crate::desired::{self, Manifests};
+use crate::diagnose::{self, Inputs, Report, Scope};
 use crate::present::escape;
-use crate::store::{Event, Query, View};
-use crate::{desired, drift};
+use crate::store::{Event, View};
 
-/// How much of its end a killed recording loses, at most.
-const FLUSH: Duration = Duration::from_millis(500);
-/// Logs and dry runs are taken for this many of the least healthy resources, which bounds the load on the server.
-const MOST_INSPECTED: usize = 25;
+/// While answers are on their way, what is needed cannot be told. Events wait for them this long at most.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +51,7 @@ pub(super) async fn run(mut args: Args, global: &Global) -> anyhow::Result<Outco
     session.tap = Box::new(move |at, event| drop(sender.send((at, event.clone()))));
 
     // Standard input can be read only once, so the logs are judged from the excerpts that are kept.
-    let mut files = args.subject.logs.files()?;
+    let files = args.subject.logs.files()?;
     args.subject.logs = logs::Args::default();
     let (scope, given) = args.subject.resolve(&mut session).await?;
     let inputs = Inputs { manifests: given.manifests, ..logs::of_files(&files, Timestamp::now())? };
@@ -63,94 +60,65 @@ pub(super) async fn run(mut args: Args, global: &Global) -> anyhow::Result<Outco
         ensure!(!session.settle(|view| view.get(key).is_absent()).await, "{key} not found");
     }
     let namespace = target.as_ref().and_then(|key| key.namespace.as_deref()).or(session.namespace.as_deref());
-    let manifests = inputs.manifests.masked_files().into_iter();
-    files.extend(manifests.map(|(name, text)| File { role: Role::Manifests, name, text }));
-    let header = Header { context, namespace: namespace.map(String::from), target, files };
-    let is_provisional = Cell::new(false);
-    let reason = |view: &View| is_provisional.set(look_at(view, &scope, &inputs, header.namespace.as_deref()));
+    let namespace = namespace.map(String::from);
+    let mut sifter = Sifter {
+        masker: Masker::new(&inputs.manifests, &files),
+        sieve: Sieve::new(
+            Interest { scope: scope.clone(), namespace: namespace.clone() },
+            inputs.manifests.clone(),
+            files,
+        ),
+        events,
+    };
 
     let name = escape(&args.file.display().to_string()).into_owned();
     let file = create(&args.file).with_context(|| format!("cannot create {name}"))?;
-    let mut tape = Tape { recorder: Recorder::new(file, &header)?, events, changes: 0 };
     let recorded = async {
         let mut stop = std::pin::pin!(interrupted());
-        if tape.run_beside(session.watch_for(Duration::ZERO, reason), stop.as_mut()).await? {
-            tape.write(Mark::Ready)?;
-            // `why` would wait for a controller to react, and must find the same on the recording.
-            let duration = args.watch_for.max(diagnose::REACTION.unsigned_abs() * u32::from(is_provisional.get()));
-            if !duration.is_zero() {
-                output::note(&format!("Recording to {name} for {}s. Ctrl-C ends it early.", duration.as_secs()));
-                tape.run_beside(session.watch_for(duration, reason), stop).await?;
-            }
+        let is_provisional = tokio::select! {
+            is_provisional = session.watch_for(Duration::ZERO, |view| sifter.look(view)) => Some(is_provisional),
+            () = &mut stop => None,
+        };
+        let mut tape = Tape::start(file, Header { context, namespace, target, files: Vec::new() }, sifter)?;
+        // `why` would wait for a controller to react, and must find the same on the recording.
+        let duration = is_provisional.map_or(Duration::ZERO, |is_provisional| {
+            args.watch_for.max(diagnose::REACTION.unsigned_abs() * u32::from(is_provisional))
+        });
+        if !duration.is_zero() {
+            output::note(&format!("Recording to {name} for {}s. Ctrl-C ends it early.", duration.as_secs()));
+            tape.follow(&mut session, duration, stop).await?;
         }
-        tape.write(Mark::Clock)?;
-        tape.recorder.finish(Timestamp::now())?.sync_all().map(|()| tape.changes)
+        tape.finish()
     };
     let changes = recorded.await.with_context(|| format!("cannot write {name}"))?;
-    let gaps = {
-        let view = session.store().view(Timestamp::now());
-        reason(&view);
-        view.unchecked()
-    };
-    output::aside(output::unchecked(&gaps))?;
+
+    let archive = Archive::open(&args.file)?;
+    let live = diagnose::why(&session.store().view(archive.end), &scope, &inputs);
+    output::aside(output::unchecked(&live.unchecked))?;
+    for alarm in alarms(&live).symmetric_difference(&alarms(&replay(&archive, &scope, &session.home)?)) {
+        output::note(&escape(&format!("warning: the cluster and the recording disagree about {alarm}")));
+    }
     output::note(&format!("Saved {name}, with {changes} changes. Open it with --from."));
     Ok(Outcome::Clean)
 }
 
-/// Asks for all that a reader of the recording will ask for, the most telling first.
-/// Says whether a change is too recent to be judged.
-fn look_at(view: &View, scope: &Scope, inputs: &Inputs, namespace: Option<&str>) -> bool {
-    let is_provisional = diagnose::why(view, scope, inputs).provisional;
-    view.list(Query::crd_outlines());
-    let mut resources = match scope {
-        Scope::Namespace { .. } | Scope::Release { .. } => {
-            let whole = Scope::Namespace { namespace: namespace.map(String::from), selector: Selector::default() };
-            diagnose::why(view, &whole, inputs);
-            desired::files(view, &inputs.manifests, None);
-            drift::survey(view, None, &inputs.manifests, namespace);
-            look_at_everything(view, namespace)
-        }
-        Scope::Kind(query) => view.list(query.clone()).objects,
-        Scope::Resource(_) | Scope::Family(_) => {
-            scope.target().and_then(|key| view.get(key).found()).into_iter().collect()
-        }
-    };
-    resources.sort_by_key(|resource| std::cmp::Reverse(resource.health.state));
-    resources.iter().take(MOST_INSPECTED).for_each(|resource| inspect(view, &resource.key, inputs, namespace));
-    is_provisional
+/// What a reader will be told. A finding may rest on the very value that is masked.
+fn replay(archive: &Archive, scope: &Scope, home: &str) -> anyhow::Result<Report> {
+    let store = archive.store();
+    let files = archive.files.iter().filter(|file| file.role == Role::Manifests);
+    let files: Vec<_> = files.map(|file| desired::File::new(&file.name, &file.text)).collect();
+    let manifests = Manifests::new(&files, store.catalog(), home);
+    let inputs = Inputs { manifests, ..logs::of_files(&archive.files, archive.end)? };
+    Ok(diagnose::why(&store.view(archive.end), scope, &inputs))
 }
 
-/// What the inspector's tabs show of one resource.
-fn inspect(view: &View, key: &ObjectKey, inputs: &Inputs, namespace: Option<&str>) {
-    let family = Family::of(view, key);
-    for operator in diagnose::why(view, &Scope::Family(&family), inputs).operators {
-        operator.log_sources(view).iter().for_each(|source| drop(view.log(source)));
-    }
-    Events::read(view, key.namespace.as_deref());
-    desired::family(view, &family, &inputs.manifests, None);
-    let kinds: BTreeSet<_> = family.objects().map(|object| object.kind()).filter(|kind| !kind.is_built_in()).collect();
-    for resource in kinds.into_iter().filter_map(|kind| view.catalog().get(kind)) {
-        drift::survey(view, Some(&resource.full_name()), &inputs.manifests, namespace);
-    }
+fn alarms(report: &Report) -> BTreeSet<String> {
+    let alarms = report.findings.iter().filter(|finding| finding.is_alarm());
+    alarms.map(|finding| format!("{} on {}", finding.code, finding.object)).collect()
 }
 
-/// Gives the custom resources among it.
-fn look_at_everything(view: &View, namespace: Option<&str>) -> Vec<Arc<Object>> {
-    let mut custom = Vec::new();
-    for resource in view.catalog().resources().iter().filter(|resource| resource.allows("watch")) {
-        let is_within = resource.namespaced || (namespace.is_none() && !resource.kind.is_built_in());
-        // These are the core events over again.
-        if is_within && !resource.kind.is("events.k8s.io", "Event") {
-            let query = Query::new(resource.kind.clone(), namespace);
-            let listing = view.list(if resource.kind.is("", "Secret") { query.metadata() } else { query });
-            custom.extend(listing.objects.into_iter().filter(|_| !resource.kind.is_built_in()));
-        }
-    }
-    custom
-}
-
-/// Readable by its owner alone, since ConfigMaps, environment variables and logs are recorded as they are.
-fn create(path: &Path) -> std::io::Result<fs::File> {
+/// Readable by its owner alone, who decides whom to pass it on to.
+fn create(path: &Path) -> io::Result<fs::File> {
     let mut options = fs::File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -168,33 +136,86 @@ async fn interrupted() {
     tokio::signal::ctrl_c().await.ok();
 }
 
-/// The events that the session has seen, on their way into the file.
-struct Tape {
-    recorder: Recorder<fs::File>,
+/// The events that the session has seen, on their way to being safe to pass on.
+struct Sifter {
     events: mpsc::Receiver<(Timestamp, Event)>,
+    sieve: Sieve,
+    masker: Masker,
+}
+
+impl Sifter {
+    /// Says whether a change is too recent to be judged.
+    fn look(&mut self, view: &View) -> bool {
+        let look = self.sieve.look(view);
+        self.sieve.note(&look);
+        look.is_provisional()
+    }
+
+    fn take(&mut self, now: Timestamp) -> impl Iterator<Item = (Timestamp, Masked)> {
+        let events: Vec<_> = self.events.try_iter().collect();
+        events.iter().for_each(|(_, event)| self.masker.learn(event));
+        let events = self.sieve.sift(events, now).into_iter();
+        events.filter_map(|(at, event)| Some((at, self.masker.event(event, &self.sieve)?)))
+    }
+}
+
+struct Tape {
+    sifter: Sifter,
+    recorder: Recorder<fs::File>,
+    written: Instant,
     changes: usize,
 }
 
 impl Tape {
-    /// Keeps the file current while `work` runs. Says whether that came to its own end.
-    async fn run_beside(&mut self, work: impl Future, mut stop: impl Future + Unpin) -> std::io::Result<bool> {
-        let mut work = std::pin::pin!(work);
-        while !self.recorder.is_full() {
-            tokio::select! {
-                _ = &mut work => return Ok(true),
-                _ = &mut stop => return Ok(false),
-                () = tokio::time::sleep(FLUSH) => self.write(Mark::Clock)?,
-            }
-        }
-        output::note("The recording has reached the largest size that --from opens, and ends here.");
-        Ok(false)
+    /// Writes the opening state, which also tells what is needed of the files.
+    fn start(file: fs::File, header: Header, mut sifter: Sifter) -> io::Result<Self> {
+        let now = Timestamp::now();
+        let events: Vec<_> = sifter.take(now).collect();
+        let files = sifter.sieve.files().into_iter().map(|file| sifter.masker.file(file)).collect();
+        let mut recorder = Recorder::new(file, &Header { files, ..header })?;
+        events.iter().try_for_each(|(at, event)| recorder.event(*at, event))?;
+        recorder.mark(now, Mark::Ready)?;
+        Ok(Self { sifter, recorder, written: Instant::now(), changes: 0 })
     }
 
-    fn write(&mut self, mark: Mark) -> std::io::Result<()> {
-        for (at, event) in self.events.try_iter() {
-            self.changes += usize::from(matches!(event, Event::Changed { .. } | Event::Deleted { .. }));
+    /// Keeps the file current, after each pass of reasoning.
+    async fn follow(&mut self, session: &mut Session, duration: Duration, stop: impl Future) -> io::Result<()> {
+        let (ended, mut end) = tokio::sync::mpsc::channel(1);
+        let pass = |view: &View| {
+            self.sifter.look(view);
+            if view.is_unsettled() && self.written.elapsed() < PATIENCE || ended.capacity() == 0 {
+                return;
+            }
+            let written = self.write();
+            if written.is_err() || self.recorder.is_full() {
+                ended.try_send(written).ok();
+            }
+        };
+        tokio::select! {
+            () = session.watch_for(duration, pass) => {}
+            _ = stop => {}
+            Some(written) = end.recv() => {
+                written?;
+                output::note("The recording has reached the largest size that --from opens, and ends here.");
+            }
+        }
+        end.try_recv().unwrap_or(Ok(()))
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        let now = Timestamp::now();
+        for (at, event) in self.sifter.take(now) {
+            self.changes += usize::from(event.is_change());
             self.recorder.event(at, &event)?;
         }
-        self.recorder.mark(Timestamp::now(), mark)
+        self.written = Instant::now();
+        self.recorder.mark(now, Mark::Clock)
+    }
+
+    /// Gives the number of changes.
+    fn finish(mut self) -> io::Result<usize> {
+        self.write()?;
+        self.recorder.finish(Timestamp::now())?.sync_all()?;
+        Ok(self.changes)
     }
 }

@@ -8,11 +8,13 @@ use super::args::{Format, Global, TargetArgs};
 use super::session::{Session, Target};
 use super::write::{self, Answers};
 use super::{Outcome, logs, output};
+use crate::archive::Form;
 use crate::archive::manifests::{self, Purpose};
 use crate::cluster::Flags;
 use crate::diagnose::{self, Inputs, Report, Scope};
+use crate::family::Family;
 use crate::finding::Finding;
-use crate::object::ObjectKey;
+use crate::object::{Credentials, ObjectKey};
 use crate::plan::Intent;
 use crate::present::findings::{self, Fixer};
 use crate::present::{Line, markdown};
@@ -90,8 +92,13 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
     ensure!(args.fix || !(*yes || *force || dry_run.is_some()), "--yes, --dry-run and --force go with --fix");
     let mut session = Session::open(global).await?;
     let (scope, inputs) = args.subject.resolve(&mut session).await?;
-    let reason =
-        |view: &View| (diagnose::why(view, &scope, &inputs), scope.target().map(|key| view.get(key)), view.now());
+    let is_recorded = is_recorded(&session, &scope);
+    let reason = |view: &View| {
+        if !is_recorded {
+            view.doubt_sifted_lists();
+        }
+        (diagnose::why(view, &scope, &inputs), scope.target().map(|key| view.get(key)), view.now())
+    };
     let (mut report, mut target, mut now) = match args.watch_for {
         Some(duration) => session.watch_for(duration, reason).await,
         None => session.settle(reason).await,
@@ -108,7 +115,9 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
         return fix(&mut session, global, &args, &report).await;
     }
     match global.output {
-        Format::Markdown => output::lines(markdown::report(&title(&scope), &report, now))?,
+        Format::Markdown => {
+            output::lines(markdown::report(&title(&scope), &report, now, credentials(&session, &inputs)))?
+        }
         _ => output::result(global, &report, || {
             let mut lines = findings::report(&report, Fixer::Command("why --fix"), now);
             lines.extend((!report.unchecked.is_empty()).then(Line::blank));
@@ -116,6 +125,27 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
         })?,
     }
     Ok(if is_alarming { Outcome::Found } else { Outcome::Clean })
+}
+
+/// False where a recording of one family, or of one namespace, is asked about something else.
+fn is_recorded(session: &Session, scope: &Scope) -> bool {
+    let Some(archive) = session.archive.as_ref().filter(|archive| archive.form != Form::Dump) else { return true };
+    let view = session.store().view(archive.end);
+    let root = |key| Family::of(&view, key).root().clone();
+    match &archive.target {
+        Some(recorded) => scope.target().is_some_and(|asked| root(asked) == root(recorded)),
+        None => {
+            let is_within = archive.namespace.is_none() || archive.namespace.as_deref() == scope.namespace();
+            is_within || matches!(scope, Scope::Release { .. })
+        }
+    }
+}
+
+/// Those of every object that was read, since a finding may quote one without its key.
+fn credentials(session: &Session, inputs: &Inputs) -> Credentials {
+    let mut credentials = session.store().credentials();
+    inputs.manifests.iter().for_each(|manifest| credentials.learn((*manifest.value).clone()));
+    credentials
 }
 
 /// The finding goes to standard error, since the result of this command is the write.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::encoding::{self, MAX_RELEASE, Unreadable};
 use super::{Desired, File, Manifests, Source, Standing, body};
-use crate::object::{GroupKind, Name, Object, ObjectKey, Selector, items, secret, text, timestamp};
+use crate::object::{Credentials, GroupKind, Name, Object, ObjectKey, Selector, items, secret, text, timestamp};
 use crate::schema::Crd;
 use crate::store::{Gap, Query, View};
 use crate::yaml;
@@ -38,6 +38,11 @@ impl Revision {
             number: record.label("version")?.parse().ok()?,
             status: record.label("status")?.into(),
         })
+    }
+
+    /// The namespace and name of each release that an object may belong to.
+    pub fn releases_of(object: &Object) -> Vec<(Name, Name)> {
+        releases_of(object)
     }
 
     /// Whether it holds what was attempted, and not what was written.
@@ -118,7 +123,7 @@ pub(super) fn current(
     rendered.collect()
 }
 
-/// Records are large, and a ConfigMap's is not masked down to a few bytes, so they are not hashed.
+/// Records are large, so they are not hashed.
 fn identity(record: &Object) -> (&ObjectKey, &str, &str) {
     (&record.key, &record.uid, &record.resource_version)
 }
@@ -166,25 +171,46 @@ pub fn release_info(view: &View, record: &Object) -> Option<ReleaseInfo> {
     Option::clone(&view.memo(identity(record), read))
 }
 
-/// A record that is safe to keep. It holds what is read here, with Secret values masked, and none of
-/// the chart's values. Any other object gives `None`.
-pub fn redacted_record(record: &Object) -> Option<Value> {
-    let is_stored = DRIVERS.iter().any(|kind| record.kind().is("", kind)) && record.label("owner") == Some("helm");
-    let mut value = is_stored.then(|| record.value())?;
+/// A record that is safe to pass on. It holds what is read here of CRDs and of the objects that are wanted, with
+/// credentials masked, and none of the chart's values. Any other object gives `None`.
+pub fn redacted_record(
+    record: &Object,
+    credentials: &mut Credentials,
+    is_wanted: impl Fn(&ObjectKey) -> bool,
+) -> Option<Value> {
+    let mut value = secret::is_helm_record(record).then(|| record.value())?;
+    credentials.mask(&mut value);
     let slot = value.pointer_mut("/data/release")?;
-    let packed = decode(record).ok().and_then(|release| encoding::pack(&redacted(&release))).unwrap_or_default();
+    let release = decode(record).ok().map(|release| redacted(&release, credentials, is_wanted));
+    let packed = release.and_then(|release| encoding::pack(&release)).unwrap_or_default();
     *slot = if record.kind().is("", "Secret") { BASE64_STANDARD.encode(packed) } else { packed }.into();
     Some(value)
 }
 
-fn redacted(release: &Value) -> Value {
+fn redacted(release: &Value, credentials: &mut Credentials, is_wanted: impl Fn(&ObjectKey) -> bool) -> Value {
     let (info, chart) = (&release["info"], &release["chart"]);
-    let documents = yaml::documents(text(&release["manifest"]).as_bytes()).into_iter().flatten();
+    let documents: Vec<_> = yaml::documents(text(&release["manifest"]).as_bytes()).into_iter().flatten().collect();
+    credentials.learn(release["config"].clone());
+    documents.iter().for_each(|document| credentials.learn(document.value.clone()));
+    let is_kept = |manifest: &Value| {
+        let Some(key) = ObjectKey::of(manifest) else { return false };
+        let at_home = ObjectKey::new(key.kind.clone(), release["namespace"].as_str(), &key.name);
+        Crd::is_crd(manifest) || is_wanted(&key) || key.namespace.is_none() && is_wanted(&at_home)
+    };
+    let mut manifest = String::new();
+    for document in documents {
+        let list = document.value["items"].as_array().filter(|_| text(&document.value["kind"]).ends_with("List"));
+        for value in list.map_or(std::slice::from_ref(&document.value), Vec::as_slice).iter().filter(|it| is_kept(it)) {
+            let mut value = body::masked(value.clone());
+            credentials.mask(&mut value);
+            manifest.push_str(&format!("{value}\n"));
+        }
+    }
     let crds: Vec<_> = items(&chart["files"]).iter().filter(|file| text(&file["name"]).starts_with(CRDS)).collect();
     json!({
         "namespace": release["namespace"],
-        "manifest": documents.map(|document| format!("{}\n", body::masked(document.value))).collect::<String>(),
-        "info": {"description": secret::scrub(text(&info["description"])), "last_deployed": info["last_deployed"]},
+        "manifest": manifest,
+        "info": {"description": credentials.masked(text(&info["description"])), "last_deployed": info["last_deployed"]},
         "chart": {"metadata": {"name": chart["metadata"]["name"], "version": chart["metadata"]["version"]}, "files": crds},
     })
 }

@@ -7,6 +7,7 @@ mod lines;
 mod operator;
 mod record;
 mod records;
+mod subjects;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use serde_json::Value;
 pub use excerpt::{audit_excerpt, excerpt};
 pub use record::{Level, Record};
 pub use records::records;
+pub use subjects::{Piece, Subject, audit_pieces, pieces};
 
 use crate::refusal::{Named, Refusal};
 

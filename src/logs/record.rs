@@ -116,6 +116,11 @@ impl Record<'_> {
         own.zip(received).filter(is_local).map(|(_, received)| received).or(own).or(received)
     }
 
+    /// A text in the place of this record in its log.
+    pub fn line(&self, text: &str) -> String {
+        if self.stamp.is_empty() { format!("{text}\n") } else { format!("{} {text}\n", self.stamp) }
+    }
+
     pub fn level(&self) -> Option<Level> {
         let frame = self.frame();
         let found = KLOG.first(&frame).or_else(|| LEVEL.first(&frame))?;

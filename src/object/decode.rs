@@ -74,7 +74,8 @@ impl Object {
             Detail::Metadata => Cow::Owned(metadata_alone(json)?),
         };
         let mut object = Self::summarise(&json, listed_as, detail)?;
-        if !secret::is_shown() && (object.kind().is("", "Secret") || secret::may_be_in(&json)) {
+        let holds_secrets = object.kind().is("", "Secret") || secret::is_helm_record(&object);
+        if !secret::is_shown() && (holds_secrets || secret::may_be_in(&json)) {
             let mut value = object.value();
             if secret::mask(&mut value) {
                 let masked = Self::summarise(&serde_json::to_vec(&value)?, listed_as, detail)?;

@@ -3,11 +3,14 @@
 //! Objects stay untyped because typed structs drop the fields that they do not know. Secret values
 //! are masked as an object is decoded, so that everything downstream is safe by default.
 
+mod credentials;
 mod decode;
+pub mod encoding;
 mod health;
 pub mod jsonpath;
 mod key;
 pub mod quantity;
+mod quoting;
 pub mod secret;
 mod selector;
 
@@ -15,6 +18,7 @@ use std::borrow::Cow;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
+pub use credentials::Credentials;
 pub use decode::DecodeError;
 pub use health::{Health, State};
 use jiff::Timestamp;

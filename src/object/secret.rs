@@ -1,4 +1,4 @@
-//! The one place that hides Secret values.
+//! The one place that hides Secret values, and the Helm records that ConfigMaps hold.
 //!
 //! A value becomes `<masked 1a2b3c4d5e6f>`. The digits are a hash under a key that dies with the
 //! process: equal values compare equal within a run, and nothing can be learnt from them after it.
@@ -13,8 +13,14 @@ use memchr::memmem;
 use regex::Regex;
 use serde_json::{Map, Value};
 
+use super::Object;
+use super::quoting::{self, from, is_indent, until};
+
 const MARK: &str = "<masked";
 const HIDDEN: &str = "<masked>";
+
+/// How Helm 3 and 4 begin the name of a record.
+const HELM_RECORD: &str = "sh.helm.release.v1.";
 
 /// Parts of the keys of annotations that hold a copy of their object.
 const COPIES: &[&str] = &["last-applied", "last-handled", "/applied", "/original", "token-secret.value"];
@@ -36,16 +42,32 @@ pub fn is_masked(text: &str) -> bool {
     text.contains(MARK) && MASK.as_ref().is_none_or(|mask| mask.is_match(text))
 }
 
-/// A quick test for a Secret inside another object or a text, at any depth of escaping.
+/// Whether a text is one mask and nothing else.
+pub(super) fn is_mask(text: &str) -> bool {
+    text.starts_with(MARK) && MASK.as_ref().and_then(|mask| mask.find(text)).is_some_and(|it| it.len() == text.len())
+}
+
+/// Whether Helm keeps a release in this object: its values, and the Secrets that it rendered.
+pub fn is_helm_record(object: &Object) -> bool {
+    let is_stored = object.kind().is("", "Secret") || object.kind().is("", "ConfigMap");
+    is_stored && is_helms(object.name(), |label| object.label(label))
+}
+
+fn is_helms<'a>(name: &str, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    name.starts_with(HELM_RECORD) || label("owner") == Some("helm") || label("OWNER") == Some("TILLER")
+}
+
+/// A quick test for a Secret inside another object or a text, at any depth of escaping, or for a Helm record's name.
 pub fn may_be_in(bytes: &[u8]) -> bool {
     static WORD: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new("Secret"));
-    WORD.find_iter(bytes).any(|at| {
-        let (before, after) = bytes.split_at(at);
-        let filler = before.iter().rev().take(40).take_while(|byte| b"\\\"': =".contains(byte)).count();
-        let lead = before.split_at(before.len() - filler).0;
-        let named = lead.ends_with(b"kind") || lead.ends_with(b"Kind");
-        (named && !after.get(6).is_some_and(u8::is_ascii_alphabetic)) || after.starts_with(b"Secret{")
-    })
+    bytes.starts_with(HELM_RECORD.as_bytes())
+        || WORD.find_iter(bytes).any(|at| {
+            let (before, after) = bytes.split_at(at);
+            let filler = before.iter().rev().take(40).take_while(|byte| b"\\\"': =".contains(byte)).count();
+            let lead = before.split_at(before.len() - filler).0;
+            let named = lead.ends_with(b"kind") || lead.ends_with(b"Kind");
+            (named && !after.get(6).is_some_and(u8::is_ascii_alphabetic)) || after.starts_with(b"Secret{")
+        })
 }
 
 /// Masks every Secret in a value: itself, those embedded in it, and those quoted in its strings.
@@ -63,7 +85,11 @@ fn mask_within(value: &mut Value) -> bool {
     match value {
         Value::Object(fields) => {
             let is_core = fields.get("apiVersion").is_none_or(|version| version == "v1");
-            let own = is_core && fields.get("kind").is_some_and(|kind| kind == "Secret") && mask_secret(fields);
+            let own = match fields.get("kind").and_then(Value::as_str) {
+                Some("Secret") if is_core => mask_secret(fields),
+                Some("ConfigMap") if is_core => mask_helm_record(fields),
+                _ => false,
+            };
             fields.values_mut().fold(own, |changed, value| mask_within(value) | changed)
         }
         Value::Array(items) => items.iter_mut().fold(false, |changed, item| mask_within(item) | changed),
@@ -78,7 +104,7 @@ fn mask_within(value: &mut Value) -> bool {
     }
 }
 
-fn mask_for(bytes: &[u8]) -> String {
+pub(super) fn mask_for(bytes: &[u8]) -> String {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     format!("{MARK} {:012x}>", KEY.hash_one(bytes) >> 16)
 }
@@ -86,10 +112,22 @@ fn mask_for(bytes: &[u8]) -> String {
 /// The mask for the data that a text quotes, so that a diff still shows a change in it. A mask stays as it is.
 fn mask_for_quoted(data: &str) -> Cow<'_, str> {
     let data = data.trim();
-    if MASK.as_ref().and_then(|mask| mask.find(data)).is_some_and(|found| found.len() == data.len()) {
-        return data.into();
+    if is_mask(data) { data.into() } else { mask_for(data.as_bytes()).into() }
+}
+
+fn mask_helm_record(map: &mut Map<String, Value>) -> bool {
+    let Some(metadata) = map.get("metadata") else { return false };
+    if !is_helms(super::text(&metadata["name"]), |label| metadata["labels"][label].as_str()) {
+        return false;
     }
-    mask_for(data.as_bytes()).into()
+    let mut changed = false;
+    if let Some(Value::String(release)) = map.get_mut("data").and_then(|data| data.get_mut("release"))
+        && !is_mask(release)
+    {
+        (*release, changed) = (mask_for(release.as_bytes()), true);
+    }
+    let has_record = changed || !map.contains_key("data");
+    has_record && hide_copies(map, &[]) | changed
 }
 
 fn mask_secret(secret: &mut Map<String, Value>) -> bool {
@@ -110,7 +148,13 @@ fn mask_secret(secret: &mut Map<String, Value>) -> bool {
             changed = true;
         }
     }
-    let annotations = secret.get_mut("metadata").and_then(|meta| meta.get_mut("annotations")?.as_object_mut());
+    hide_copies(secret, &spellings) || changed
+}
+
+/// Hides the annotations that hold a copy of the object, or one of its values.
+fn hide_copies(object: &mut Map<String, Value>, spellings: &[String]) -> bool {
+    let mut changed = false;
+    let annotations = object.get_mut("metadata").and_then(|meta| meta.get_mut("annotations")?.as_object_mut());
     for (key, value) in annotations.into_iter().flatten() {
         let text = value.as_str().unwrap_or_default();
         let is_copy = COPIES.iter().any(|part| key.contains(part))
@@ -126,39 +170,52 @@ fn mask_secret(secret: &mut Map<String, Value>) -> bool {
 
 /// Masks the data of a Secret that a text quotes as JSON, YAML, or a Go or Python value.
 pub fn scrub(text: &str) -> Cow<'_, str> {
-    static INLINE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"\b(?:data|Data|stringData|StringData|string_data)[\\"']*[:=] ?(?:map\[string\][\]\[\w ]*(?:\{\})?\{|map\[|[{\[])"#).ok()
-    });
-    static BLOCK: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^[\s+-]*(?:data|stringData):\s*$").ok());
     if is_shown() || !may_be_in(text.as_bytes()) {
         return Cow::Borrowed(text);
     }
     if let Ok(mut document @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
         return if mask_within(&mut document) { document.to_string().into() } else { text.into() };
     }
-    let (Some(inline), Some(block)) = (&*INLINE, &*BLOCK) else { return HIDDEN.into() };
-    let mut out = String::new();
-    let mut rest = text;
-    while let Some(start) = inline.find(rest) {
-        let (head, inside) = rest.split_at(start.end());
-        rest = from_closing_bracket(inside);
-        out.push_str(head);
-        out.push_str(&mask_for_quoted(inside.strip_suffix(rest).unwrap_or(inside)));
-    }
-    out.push_str(rest);
-    let indent = |line: &str| line.chars().take_while(|c| is_indent(*c)).count();
-    let (mut lines, mut unread) = (String::with_capacity(out.len()), out.split_inclusive('\n').peekable());
-    while let Some(line) = unread.next() {
-        lines.push_str(line);
-        if block.is_match(line) {
-            let is_within = |next: &&str| indent(next) > indent(line) || next.trim().is_empty();
-            let data: String = std::iter::from_fn(|| unread.next_if(is_within)).collect();
-            if !data.is_empty() {
-                lines.push_str(&format!("{}{}\n", " ".repeat(indent(line) + 2), mask_for_quoted(&data)));
-            }
+    without_data(text)
+}
+
+/// Masks whatever a text gives as `data` or `stringData`, however often it was escaped.
+pub(super) fn without_data(text: &str) -> Cow<'_, str> {
+    static FIELD: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(
+            r#"(?x-u)(?:\b|\\[nt])(?<name>data|Data|stringData|StringData|string_data)[\\"']*(?:=>|\ ?[:=])
+            (?<map>\ *(?:map\[string\][\]\[\w\ ]*(?:\{\})?\{ | \(map\[string\][\]\[\w]*\)\ \(len=\d+\)\ \{ | Some\(\{ | map\[ | [{\[]))?"#,
+        )
+        .ok()
+    });
+    // YAML whose line breaks have become spaces.
+    static FLAT: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
+        let end = Regex::new(r"(?-u) +(?:apiVersion|immutable|kind|metadata|stringData): |\n|$").ok()?;
+        Some([Regex::new(r"(?-u)^ +[\w.-]+: ").ok()?, end])
+    });
+    let (Some(field), Some([flat, flat_end])) = (&*FIELD, &*FLAT) else { return HIDDEN.into() };
+    let (mut out, mut copied, mut read_to) = (String::new(), 0, 0);
+    while let Some(found) = field.captures_at(text, read_to) {
+        read_to = found.get_match().end();
+        let before = until(text, found.name("name").map_or(0, |name| name.start()));
+        let rest = from(text, read_to);
+        let data = if found.name("map").is_some() {
+            0..rest.len() - from_closing_bracket(rest).len()
+        } else if let Some(lines) = quoting::block(rest, quoting::margin(before).unwrap_or_default().indent) {
+            lines
+        } else if flat.is_match(rest) && (before.trim_end().ends_with("v1") || before.trim_end().ends_with("Secret")) {
+            1..flat_end.find(rest).map_or(rest.len(), |end| end.start())
+        } else {
+            continue;
+        };
+        if !data.is_empty() {
+            out.push_str(text.get(copied..read_to + data.start).unwrap_or_default());
+            out.push_str(&mask_for_quoted(rest.get(data.clone()).unwrap_or_default()));
+            read_to += data.end;
+            copied = read_to;
         }
     }
-    lines.into()
+    if copied == 0 { text.into() } else { (out + from(text, copied)).into() }
 }
 
 /// Masks a log as its lines come. A Secret that is printed over several lines may name its kind only after its data,
@@ -197,11 +254,6 @@ impl LogScrubber {
             None => scrub(line),
         }
     }
-}
-
-/// The marks of a diff count as indent.
-fn is_indent(c: char) -> bool {
-    c.is_whitespace() || c == '+' || c == '-'
 }
 
 /// Skips to the bracket that closes a map. One inside a value is followed by more of the value, so
@@ -262,6 +314,7 @@ mod tests {
     #[test]
     fn quoted_secrets_are_scrubbed() {
         let json = r#"{"apiVersion":"v1","data":{"a":"x}y","b":"hunter2"},"kind":"Secret"}"#;
+        let yaml = "kind: Secret\nstringData:\n  b: |\n    hunter2\ntype: Opaque\n";
         for text in [
             json.to_owned(),
             format!("invalid: {json:?}: strict decoding error"),
@@ -270,7 +323,14 @@ mod tests {
             r#"&v1.Secret{Data:map[string][]uint8{"a":[]uint8{0x68}}, StringData:map[string]string{"b":"hunter2"}}"#
                 .to_owned(),
             "map[data:map[b:hunter2] kind:Secret]".to_owned(),
-            "kind: Secret\nstringData:\n  b: |\n    hunter2\ntype: Opaque\n".to_owned(),
+            yaml.to_owned(),
+            format!("err={yaml:?} name=main"),
+            format!("{:?}", format!("err={yaml:?} name=main")),
+            format!("{:?}", yaml.replace('\n', "\r\n")),
+            format!("{:?}", "data:\n  a: \"x\\ny\"\n\n  b: hunter2\nkind: Secret"),
+            r#"b'kind: Secret\ndata:\n  a: "x"\n  b: hunter2\n'"#.to_owned(),
+            "apiVersion: v1 data: a: eA== b: hunter2 kind: Secret".to_owned(),
+            r#"Secret{ Data: (map[string][]uint8) (len=1) { "b": "hunter2" }"#.to_owned(),
         ] {
             let scrubbed = scrub(&text);
             assert!(!scrubbed.contains("hunter2") && !scrubbed.contains("0x68") && is_masked(&scrubbed), "{scrubbed}");
@@ -278,6 +338,8 @@ mod tests {
             assert_eq!(scrub(&scrubbed), scrubbed);
         }
         assert!(scrub(&format!("{json:?}: strict decoding error")).ends_with("strict decoding error"));
+        assert!(scrub(&format!("err={yaml:?} name=main")).ends_with(r#"\ntype: Opaque\n" name=main"#));
+        assert!(scrub(r#"err="kind: Secret\ndata:\n  a: b" name=main"#).ends_with(r#">" name=main"#));
         assert_eq!(scrub(r#"kind: SecretStore data: {"a": 1}"#), r#"kind: SecretStore data: {"a": 1}"#);
     }
 }

@@ -1,4 +1,5 @@
 //! Findings as a report to paste into a ticket. Cluster text stays text: it cannot link, mention or format.
+//! Credentials in it are masked.
 
 use jiff::Timestamp;
 
@@ -6,58 +7,75 @@ use super::findings::{classification, describe, some_of, verdict};
 use super::{Line, Role};
 use crate::diagnose::Report;
 use crate::finding::Finding;
+use crate::object::Credentials;
 use crate::store::Unchecked;
 
 const MOST_LISTED: usize = 30;
 
-/// A diagnosis, with its operators.
-pub fn report(title: &str, report: &Report, now: Timestamp) -> Vec<Line> {
+/// A diagnosis, with its operators. `credentials` has learnt those of the objects that it was made from.
+pub fn report(title: &str, report: &Report, now: Timestamp, mut credentials: Credentials) -> Vec<Line> {
     let mut blocks = vec![format!("# {}", prose(title)), format!("As of {now:.0}.")];
-    blocks.extend((!report.findings.iter().any(Finding::is_alarm)).then(|| verdict(report)));
-    blocks.extend(report.findings.iter().enumerate().flat_map(|(index, finding)| one(index + 1, finding)));
-    blocks.extend(list("Operators", report.operators.iter().map(|operator| describe(operator, now))));
-    finish(blocks, &report.unchecked)
+    if !report.findings.iter().any(Finding::is_alarm) {
+        blocks.push(credentials.masked(&verdict(report)).into_owned());
+    }
+    blocks.extend(numbered(&report.findings, &mut credentials));
+    blocks.extend(list("Operators", report.operators.iter().map(|operator| describe(operator, now)), &mut credentials));
+    finish(blocks, &report.unchecked, &mut credentials)
 }
 
 pub fn findings(title: &str, findings: &[Finding], unchecked: &[Unchecked]) -> Vec<Line> {
+    let mut credentials = Credentials::default();
     let mut blocks = vec![format!("# {}", prose(title))];
     blocks.extend(findings.is_empty().then(|| "No findings.".to_owned()));
-    blocks.extend(findings.iter().enumerate().flat_map(|(index, finding)| one(index + 1, finding)));
-    finish(blocks, unchecked)
+    blocks.extend(numbered(findings, &mut credentials));
+    finish(blocks, unchecked, &mut credentials)
 }
 
-fn finish(mut blocks: Vec<String>, unchecked: &[Unchecked]) -> Vec<Line> {
-    blocks.extend(list("Not checked", unchecked.iter().map(|entry| format!("{} ({})", entry.what, entry.why))));
+fn finish(mut blocks: Vec<String>, unchecked: &[Unchecked], credentials: &mut Credentials) -> Vec<Line> {
+    let entries = unchecked.iter().map(|entry| format!("{} ({})", entry.what, entry.why));
+    blocks.extend(list("Not checked", entries, credentials));
     blocks.join("\n\n").split('\n').map(|text| Line::new(Role::Plain, text)).collect()
 }
 
-fn list(heading: &str, items: impl Iterator<Item = String>) -> Vec<String> {
-    let items: Vec<_> = items.map(|item| format!("- {}", prose(&item))).collect();
+fn list(heading: &str, items: impl Iterator<Item = String>, credentials: &mut Credentials) -> Vec<String> {
+    let items: Vec<_> = items.map(|item| format!("- {}", prose(&credentials.masked_sentence(&item, &[])))).collect();
     if items.is_empty() { Vec::new() } else { vec![format!("## {heading}"), items.join("\n")] }
 }
 
-fn one(number: usize, finding: &Finding) -> Vec<String> {
+fn numbered(findings: &[Finding], credentials: &mut Credentials) -> Vec<String> {
+    for finding in findings {
+        finding.related.iter().chain([&finding.object]).for_each(|object| credentials.spare(&object.name));
+        finding.managers.iter().for_each(|manager| credentials.spare(manager));
+        finding.evidence.iter().for_each(|evidence| credentials.learn_text(&evidence.text));
+    }
+    findings.iter().enumerate().flat_map(|(index, finding)| one(index + 1, finding, credentials)).collect()
+}
+
+fn one(number: usize, finding: &Finding, credentials: &mut Credentials) -> Vec<String> {
+    let fields: Vec<_> = finding.fields.iter().map(ToString::to_string).collect();
+    let listed = some_of(&finding.fields, MOST_LISTED);
     let facts = [
         ("Object", vec![finding.object.to_string()]),
-        ("Fields", some_of(&finding.fields, MOST_LISTED)),
+        ("Fields", listed.iter().map(|field| credentials.masked(field).into_owned()).collect()),
         ("Managers", finding.managers.clone()),
         ("Related", some_of(&finding.related, MOST_LISTED)),
     ];
     let facts = facts.into_iter().filter(|(_, values)| !values.is_empty()).map(|(label, values)| {
         format!("- {label}: {}", values.iter().map(|value| code(value)).collect::<Vec<_>>().join(", "))
     });
+    let mut safe = |text: &str| credentials.masked_sentence(text, &fields);
     let mut blocks = vec![
         format!("## {number}. {}", classification(finding)),
-        prose(&finding.summary),
+        prose(&safe(&finding.summary)),
         facts.collect::<Vec<_>>().join("\n"),
     ];
     if !finding.evidence.is_empty() {
-        let lines: Vec<_> = finding.evidence.iter().map(|one| format!("{}: {}", one.source, one.text)).collect();
+        let lines: Vec<_> = finding.evidence.iter().map(|one| format!("{}: {}", one.source, safe(&one.text))).collect();
         let text = lines.join("\n");
         let fence = fence(&text, 3);
         blocks.push(format!("{fence}text\n{text}\n{fence}"));
     }
-    blocks.push(format!("**Next:** {}", prose(&finding.next)));
+    blocks.push(format!("**Next:** {}", prose(&safe(&finding.next))));
     blocks
 }
 
@@ -80,7 +98,14 @@ fn prose(text: &str) -> String {
             word.contains(|c| "\\`*_[]<>&|~#@$!".contains(c)) || word.contains("://") || word.contains("www.");
         if starts_block || is_special { code(word) } else { word.to_owned() }
     };
-    text.split_whitespace().enumerate().map(word).collect::<Vec<_>>().join(" ")
+    let mut words: Vec<String> = Vec::new();
+    for next in text.split_whitespace() {
+        match words.last_mut().filter(|last| last.ends_with("<masked")) {
+            Some(mask) => *mask = format!("{mask} {next}"),
+            None => words.push(next.to_owned()),
+        }
+    }
+    words.iter().map(String::as_str).enumerate().map(word).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

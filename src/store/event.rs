@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Answer, Catalog, Failure, LogSource, Query, QuestionId};
-use crate::object::Object;
+use crate::object::{Name, Object};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -28,6 +28,20 @@ pub enum Event {
     Deleted {
         query: Query,
         object: Arc<Object>,
+    },
+    /// A recording takes in an object that it has left out so far. The object did not change.
+    Added {
+        query: Query,
+        object: Arc<Object>,
+    },
+    /// A recording leaves objects out of this feed, but none in the namespace `whole_in`.
+    Sifted {
+        query: Query,
+        whole_in: Option<Name>,
+    },
+    /// Sifted feeds lack nothing that the recorded diagnosis needs of this query.
+    Vouched {
+        query: Query,
     },
     /// A broken watch goes on from where it was.
     Resumed {
@@ -70,6 +84,7 @@ impl Event {
             | Self::Listed { query }
             | Self::Changed { query, .. }
             | Self::Deleted { query, .. }
+            | Self::Added { query, .. }
             | Self::Resumed { query }
             | Self::Failed { query, .. }
             | Self::Dropped { query } => Some(query),

@@ -84,6 +84,11 @@ impl Feed {
         matches!(self.state, FeedState::Live | FeedState::Stale { .. })
     }
 
+    /// Whether a later list is on its way in.
+    pub fn is_relisting(&self) -> bool {
+        self.incoming.is_some()
+    }
+
     /// Why the feed is not whole.
     pub fn gap(&self) -> Option<Gap> {
         match &self.state {

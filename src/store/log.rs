@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Failure;
-use crate::object::Name;
+use crate::object::{Name, stamp};
 
 const MAX_BYTES: usize = 4 << 20;
 
@@ -23,7 +23,7 @@ pub struct LogSource {
 pub struct Log {
     chunks: VecDeque<Arc<str>>,
     bytes: usize,
-    received: u64,
+    revision: u64,
     pub(super) failure: Option<Failure>,
 }
 
@@ -33,18 +33,23 @@ impl Log {
         self.chunks.iter().map(Arc::as_ref)
     }
 
-    /// Grows whenever the text changes: a key for what was worked out from it.
+    /// Changes whenever the text changes: a key for what was worked out from it.
     pub fn revision(&self) -> u64 {
-        self.received
+        self.revision
+    }
+
+    /// Why it could not be read.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
     }
 
     pub(super) fn append(&mut self, text: Arc<str>, first: bool) {
         if first {
-            *self = Self { received: self.received + 1, ..Self::default() };
+            *self = Self::default();
         }
         self.failure = None;
         self.bytes += text.len();
-        self.received += text.len() as u64;
+        self.revision = stamp((self.revision, &text));
         self.chunks.push_back(text);
         while self.bytes > MAX_BYTES && self.chunks.len() > 1 {
             self.bytes -= self.chunks.pop_front().map_or(0, |chunk| chunk.len());

@@ -13,6 +13,7 @@ mod memo;
 mod needs;
 mod query;
 mod question;
+mod sifting;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -31,9 +32,10 @@ pub use memo::Memo;
 pub use needs::{Needs, Pace};
 pub use query::{Filter, Query};
 pub use question::{Access, Answer, DryRun, DryRunMethod, Question, QuestionId, Reply};
-pub use view::{Listing, Lookup, Unchecked, View};
+use sifting::Sifting;
+pub use view::{Listing, Lookup, Reads, Unchecked, View};
 
-use crate::object::{GroupKind, ObjectKey};
+use crate::object::{Credentials, GroupKind, ObjectKey};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
@@ -52,6 +54,7 @@ pub struct Store {
     answers: Arc<HashMap<QuestionId, Answer>>,
     logs: BTreeMap<LogSource, Arc<Log>>,
     history: Arc<History>,
+    sifting: Arc<Sifting>,
     memo: Arc<Memo>,
 }
 
@@ -85,8 +88,34 @@ impl Store {
         self.feeds.values().flatten().map(|(query, feed)| (query, feed.as_ref()))
     }
 
+    /// Whether a recording has left objects out of this feed.
+    pub fn is_sifted(&self, query: &Query) -> bool {
+        self.sifting.feeds.contains_key(query)
+    }
+
+    pub fn is_vouched(&self, query: &Query) -> bool {
+        self.sifting.vouched.contains(query)
+    }
+
     fn feeds_of(&self, kind: &GroupKind) -> impl Iterator<Item = (&Query, &Feed)> {
         self.feeds.get(kind).into_iter().flatten().map(|(query, feed)| (query, feed.as_ref()))
+    }
+
+    pub fn answer(&self, id: QuestionId) -> Option<&Answer> {
+        self.answers.get(&id)
+    }
+
+    pub fn log(&self, source: &LogSource) -> Option<&Log> {
+        self.logs.get(source).map(Arc::as_ref)
+    }
+
+    /// The credentials in every object that is held, and in its earlier versions.
+    pub fn credentials(&self) -> Credentials {
+        let mut credentials = Credentials::default();
+        let current = self.feeds().flat_map(|(_, feed)| feed.objects(None));
+        let earlier = self.history.tracks().flat_map(|(_, track)| &track.versions).map(|version| &version.object);
+        current.chain(earlier).for_each(|object| credentials.learn_object(object));
+        credentials
     }
 
     /// Lets go of all but the catalog and the history, for a new connection to the same cluster.
@@ -122,6 +151,9 @@ impl Store {
                     Arc::make_mut(&mut self.history).observe(at, Some(object), None, true);
                 }
             }
+            Event::Added { query, object } => drop(self.feed_mut(&query).put(object)),
+            Event::Sifted { query, whole_in } => drop(Arc::make_mut(&mut self.sifting).feeds.insert(query, whole_in)),
+            Event::Vouched { query } => drop(Arc::make_mut(&mut self.sifting).vouched.insert(query)),
             Event::Resumed { query } => self.feed_mut(&query).resume(),
             Event::Failed { query, failure } => self.feed_mut(&query).fail(failure, at),
             Event::Dropped { query } => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Failure;
-use crate::object::secret;
+use crate::object::{Credentials, secret};
 
 /// An access review. Its reply has `status.allowed`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -68,13 +68,27 @@ pub struct QuestionId(u64);
 
 impl Question {
     pub fn id(&self) -> QuestionId {
-        let mut json = serde_json::to_vec(self).unwrap_or_default();
-        // An id is recorded, and a plain hash of a weak password could be guessed.
-        if secret::may_be_in(&json) {
-            json = secret::masked(serde_json::to_value(self).unwrap_or_default()).to_string().into_bytes();
-        }
-        let digest = Sha256::digest(json);
+        let digest = Sha256::digest(serde_json::to_vec(self).unwrap_or_default());
         QuestionId(digest.iter().take(8).fold(0, |id, byte| id << 8 | u64::from(*byte)))
+    }
+
+    /// The id in a recording. It depends on no credential, since a weak one could be guessed from a plain hash, and
+    /// since the question is asked again of masked objects. `as_of` is such a hash.
+    pub fn recorded_id(&self, credentials: &mut Credentials) -> QuestionId {
+        let Self::DryRun(run) = self else { return self.id() };
+        let mut body = Value::clone(&run.body);
+        credentials.mask(&mut body);
+        clear_masks(&mut body);
+        Self::DryRun(DryRun { body: Arc::new(body), as_of: String::new(), ..run.clone() }).id()
+    }
+}
+
+fn clear_masks(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(clear_masks),
+        Value::Array(items) => items.iter_mut().for_each(clear_masks),
+        Value::String(text) if secret::is_masked(text) => text.clear(),
+        _ => {}
     }
 }
 

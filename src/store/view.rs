@@ -3,7 +3,7 @@
 //! A view answers from what is held and notes what was wanted. A driver fetches that and runs the
 //! reasoning again, so the reasoning itself never waits and works the same on a dump.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -12,9 +12,9 @@ use serde::Serialize;
 
 use super::{
     Catalog, Failure, FailureKind, Feed, FeedState, Filter, Gap, History, Log, LogSource, Needs, Origin, Pace, Query,
-    Question, Reply, Store,
+    Question, QuestionId, Reply, Store,
 };
-use crate::object::{Object, ObjectKey};
+use crate::object::{Credentials, Object, ObjectKey};
 
 /// With a gap, the objects are only those known so far.
 #[derive(Clone, Debug, Default)]
@@ -53,11 +53,22 @@ pub struct Unchecked {
     pub why: String,
 }
 
+/// What a piece of reasoning asked for, in its own words.
+#[derive(Clone, Default)]
+pub struct Reads {
+    pub queries: BTreeSet<Query>,
+    pub questions: BTreeMap<QuestionId, Question>,
+    pub logs: BTreeSet<LogSource>,
+}
+
 #[derive(Default)]
 struct Notes {
     needs: Needs,
     gaps: BTreeMap<Query, Gap>,
     loading: bool,
+    doubts_sifted: bool,
+    /// Only while [`View::noting`] runs.
+    reads: Option<Reads>,
 }
 
 pub struct View<'a> {
@@ -119,6 +130,7 @@ impl<'a> View<'a> {
 
     /// The feed of exactly this query, for its counts. It copies no objects.
     pub fn feed(&self, query: &Query, pace: Pace) -> Option<&'a Feed> {
+        self.note(|reads| reads.queries.insert(query.clone()));
         self.notes().needs.add(query, pace);
         self.store.feed(query)
     }
@@ -138,11 +150,16 @@ impl<'a> View<'a> {
     /// A refusal is `Gap::Failed`.
     pub fn ask(&self, question: Question) -> Result<Arc<Reply>, Gap> {
         let id = question.id();
+        let is_recording = self.store.origin == Origin::Archive && !self.store.answers.is_empty();
+        let recorded = || self.store.answer(is_recording.then(|| question.recorded_id(&mut Credentials::default()))?);
+        let answer = self.store.answer(id).or_else(recorded);
+        self.note(|reads| reads.questions.insert(id, question.clone()));
         self.notes().needs.questions.insert(id, question);
-        self.store.answers.get(&id).ok_or_else(|| self.not_yet())?.clone().map_err(Gap::Failed)
+        answer.ok_or_else(|| self.not_yet())?.clone().map_err(Gap::Failed)
     }
 
     pub fn log(&self, source: &LogSource) -> Result<&'a Log, Gap> {
+        self.note(|reads| reads.logs.insert(source.clone()));
         self.notes().needs.logs.insert(source.clone());
         let log = self.store.logs.get(source).ok_or_else(|| self.not_yet())?;
         log.failure.clone().map_or(Ok(log), |failure| Err(Gap::Failed(failure)))
@@ -156,6 +173,11 @@ impl<'a> View<'a> {
     /// Whether anything that this pass has read so far is still on its way. Costly work can wait for the next pass then.
     pub fn is_loading(&self) -> bool {
         self.notes().loading
+    }
+
+    /// As [`Self::is_loading`], or a list that is held is half way through being read again.
+    pub fn is_unsettled(&self) -> bool {
+        self.is_loading() || self.store.feeds().any(|(_, feed)| feed.is_relisting())
     }
 
     /// The lists that this pass could not read in full. Kinds with the same excuse share an entry when they are many.
@@ -184,6 +206,19 @@ impl<'a> View<'a> {
         entries.collect()
     }
 
+    /// Runs a piece of reasoning, and adds what it asks for to `reads`.
+    pub fn noting<T>(&self, reads: &mut Reads, reason: impl FnOnce() -> T) -> T {
+        self.notes().reads = Some(std::mem::take(reads));
+        let result = reason();
+        *reads = self.notes().reads.take().unwrap_or_default();
+        result
+    }
+
+    /// For a question other than the recorded one: a list that a recording has left objects out of has a gap.
+    pub fn doubt_sifted_lists(&self) {
+        self.notes().doubts_sifted = true;
+    }
+
     /// Ends the pass.
     pub fn into_needs(self) -> Needs {
         self.store.memo.end_pass();
@@ -192,6 +227,10 @@ impl<'a> View<'a> {
 
     fn notes(&self) -> MutexGuard<'_, Notes> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note<T>(&self, add: impl FnOnce(&mut Reads) -> T) {
+        self.notes().reads.as_mut().map(add);
     }
 
     fn not_yet(&self) -> Gap {
@@ -211,6 +250,7 @@ impl<'a> View<'a> {
                 if query.version.as_deref() == Some(resource.version()) && resource.versions.len() == 1 {
                     query.version = None;
                 }
+                self.note(|reads| reads.queries.insert(query.clone()));
                 self.read_feeds(&query, pace)
             }
             None if self.catalog().is_partial() => Listing { objects: Vec::new(), gap: Some(Gap::NotHeld) },
@@ -227,6 +267,8 @@ impl<'a> View<'a> {
 
     fn read_feeds(&self, query: &Query, pace: Pace) -> Listing {
         let covering = self.store.feeds_of(&query.kind).filter(|(held, feed)| feed.is_whole() && held.covers(query));
+        let is_recorded = !self.notes().doubts_sifted;
+        let covering = covering.filter(|(held, _)| self.store.sifting.answers(held, query, is_recorded));
         let best = covering.max_by_key(|(held, feed)| {
             (*feed.state() == FeedState::Live, held.filter == Filter::All, held.namespace.is_none(), held.detail)
         });

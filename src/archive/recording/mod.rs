@@ -1,23 +1,29 @@
 //! The recording format: gzipped JSON Lines, a header and then one of the store's events a line.
 //! `docs/dumps-and-recordings.md` describes it. A change here that old readers would misread needs a new [`VERSION`].
 
+mod interest;
+mod masking;
 mod read;
+mod selection;
+mod sieve;
 mod write;
 
 use std::sync::Arc;
 
+pub use interest::{Interest, Look};
 use jiff::Timestamp;
+pub use masking::{Masked, Masker};
 pub(super) use read::read;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::value::RawValue;
+pub use sieve::Sieve;
 pub use write::Recorder;
 
-use crate::desired::redacted_record;
-use crate::object::{Detail, Name, Object, ObjectKey};
+use crate::object::{Detail, Name, Object, ObjectKey, secret};
 use crate::store::{Answer, Catalog, Event, Failure, LogSource, Query, QuestionId};
 
 const FORMAT: &str = "kubectl-operand-recording";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Whether a file with these first bytes is a recording, of any version.
 pub(super) fn starts(head: &[u8]) -> bool {
@@ -40,7 +46,7 @@ pub struct Header {
     pub files: Vec<File>,
 }
 
-/// A file that `record` was given, with Secret values masked.
+/// A file that `record` was given, with credentials masked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
     pub role: Role,
@@ -102,6 +108,19 @@ enum EventForm {
         #[serde(serialize_with = "write_object", deserialize_with = "read_object")]
         object: Arc<Object>,
     },
+    Added {
+        query: Query,
+        #[serde(serialize_with = "write_object", deserialize_with = "read_object")]
+        object: Arc<Object>,
+    },
+    Sifted {
+        query: Query,
+        #[serde(rename = "wholeIn")]
+        whole_in: Option<Name>,
+    },
+    Vouched {
+        query: Query,
+    },
     Resumed {
         query: Query,
     },
@@ -147,8 +166,9 @@ struct ObjectForm {
 struct StoredObject(#[serde(serialize_with = "write_object", deserialize_with = "read_object")] Arc<Object>);
 
 fn write_object<S: Serializer>(object: &Arc<Object>, serializer: S) -> Result<S::Ok, S::Error> {
-    // Helm packs Secret values into its records, where masking either misses them or hides the manifests too.
-    let masked = redacted_record(object).map_or_else(|| object.json(), |record| record.to_string().into_bytes());
+    // Decoding masks even the record that a masker has made safe.
+    let is_record = secret::is_helm_record(object);
+    let masked = if is_record { object.unmasked().to_string().into_bytes() } else { object.json() };
     // A line break in JSON text can only be white space.
     let json = String::from_utf8(masked).map_err(ser::Error::custom)?.replace('\n', " ");
     let body = RawValue::from_string(json).map_err(ser::Error::custom)?;

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use super::{Header, Line, Mark, Stamp, VERSION};
 use crate::archive::files::MAX_FILE;
 use crate::archive::{Archive, Form};
+use crate::object::ObjectKey;
+use crate::store::Event;
 
 pub fn read(content: impl Read) -> io::Result<Archive> {
     let mut content = BufReader::new(content);
@@ -40,6 +42,11 @@ pub fn read(content: impl Read) -> io::Result<Archive> {
         notes.push("the recording is damaged: its checksum is wrong".to_owned());
     }
     let Header { context, namespace, target, files } = header;
+    if events.iter().any(|(_, event)| matches!(event, Event::Sifted { .. })) {
+        let place = namespace.as_ref().map(|namespace| format!("namespace {namespace}"));
+        let subject = target.as_ref().map(ObjectKey::short).or(place).unwrap_or_else(|| "one kind".to_owned());
+        notes.push(format!("the recording leaves out the objects that the diagnosis of {subject} did not need"));
+    }
     Ok(Archive {
         form: Form::Recording,
         context,
@@ -57,9 +64,9 @@ fn header(line: &[u8]) -> io::Result<Header> {
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let damaged = |_| io::Error::other("the recording's first line is damaged or cut off");
     let Stamp { version, .. } = serde_json::from_slice(line).map_err(damaged)?;
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         return Err(io::Error::other(format!(
-            "it is a recording of format version {version}, and this kubectl operand reads version {VERSION}"
+            "it is a recording of format version {version}, and this kubectl operand reads up to version {VERSION}"
         )));
     }
     serde_json::from_slice(line).map_err(damaged)

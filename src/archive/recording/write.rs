@@ -7,7 +7,7 @@ use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{FORMAT, Header, Line, Mark, Stamp, Stored, VERSION};
+use super::{FORMAT, Header, Line, Mark, Masked, Stamp, Stored, VERSION};
 use crate::archive::files::MAX_UNPACKED;
 use crate::store::Event;
 
@@ -34,13 +34,17 @@ impl<W: Write> Recorder<W> {
         Ok(recorder)
     }
 
-    pub fn event(&mut self, at: Timestamp, event: &Event) -> io::Result<()> {
+    pub fn event(&mut self, at: Timestamp, Masked(event): &Masked) -> io::Result<()> {
         match event {
             Event::Page { query, objects, first } if objects.len() > OBJECTS_PER_LINE => {
                 objects.chunks(OBJECTS_PER_LINE).enumerate().try_for_each(|(index, part)| {
                     self.event(
                         at,
-                        &Event::Page { query: query.clone(), objects: part.to_vec(), first: *first && index == 0 },
+                        &Masked(Event::Page {
+                            query: query.clone(),
+                            objects: part.to_vec(),
+                            first: *first && index == 0,
+                        }),
                     )
                 })
             }

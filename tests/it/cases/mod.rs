@@ -55,6 +55,9 @@ fn attempt(case: &Case) -> Result<String, String> {
     let carried = ["--logs", "--audit-log", "-f", "-k"];
     let replayed = admin.offline_on("recording.gz", &why_without(case, &carried[..if names_resource { 4 } else { 2 }]));
     case.judge(&replayed).map_err(|shortfall| format!("recorded: {shortfall}\n{recorded}\n{replayed}"))?;
+    if recorded.stderr.contains("disagree") {
+        return Err(format!("the recording does not replay what its recorder found\n{recorded}"));
+    }
     // Two watchers of a moving cluster do not see quite the same changes.
     if !watches && alarms(&replayed) != alarms(&live) {
         return Err(format!("the recording has other findings\n{live}\n{replayed}"));

@@ -1,0 +1,134 @@
+//! Masks the credentials in all that goes into a recording.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::sieve::Sieve;
+use super::{File, Role};
+use crate::desired::{self, Manifests};
+use crate::logs;
+use crate::object::{Credentials, Object};
+use crate::store::{Event, Failure, Question, QuestionId, Reply};
+
+/// An event without credentials. Nothing else can be recorded.
+pub struct Masked(pub(in crate::archive) Event);
+
+impl Masked {
+    pub fn is_change(&self) -> bool {
+        matches!(self.0, Event::Changed { .. } | Event::Deleted { .. })
+    }
+}
+
+#[derive(Default)]
+pub struct Masker {
+    credentials: Credentials,
+    /// The question whose answer stands under each recorded id. Those that differ only in `as_of` share one.
+    answered: HashMap<QuestionId, QuestionId>,
+}
+
+impl Masker {
+    pub fn new(manifests: &Manifests, logs: &[File]) -> Self {
+        let mut masker = Self::default();
+        manifests.iter().for_each(|manifest| masker.credentials.learn(Value::clone(&manifest.value)));
+        logs.iter().for_each(|file| masker.credentials.learn_text(&file.text));
+        masker
+    }
+
+    /// Also of what is left out: a log that is kept may quote another's password.
+    pub fn learn(&mut self, event: &Event) {
+        match event {
+            Event::Page { objects, .. } => objects.iter().for_each(|object| self.credentials.learn_object(object)),
+            Event::Changed { object, .. } | Event::Deleted { object, .. } => self.credentials.learn_object(object),
+            Event::LogText { text, .. } => self.credentials.learn_text(text),
+            _ => {}
+        }
+    }
+
+    pub fn file(&mut self, file: File) -> File {
+        if file.role == Role::Log {
+            return File { text: self.log(&file.text), ..file };
+        }
+        let mut text = String::new();
+        for line in file.text.lines() {
+            for mut document in serde_json::Deserializer::from_str(line).into_iter::<Value>().map_while(Result::ok) {
+                self.credentials.mask(&mut document);
+                text.push_str(&document.to_string());
+            }
+            text.push('\n');
+        }
+        File { text, ..file }
+    }
+
+    /// None for an event that cannot be kept.
+    pub fn event(&mut self, mut event: Event, sieve: &Sieve) -> Option<Masked> {
+        match &mut event {
+            Event::Page { objects, .. } => {
+                *objects = objects.iter().filter_map(|object| self.object(object, sieve)).collect();
+            }
+            Event::Changed { object, .. } | Event::Deleted { object, .. } | Event::Added { object, .. } => {
+                *object = self.object(object, sieve)?;
+            }
+            Event::Failed { failure, .. } | Event::LogFailed { failure, .. } => self.failure(failure),
+            Event::Answered { id, answer } => {
+                let question = sieve.question(*id)?;
+                match answer {
+                    Ok(reply) if matches!(question, Question::DryRun(_)) => *reply = self.reply(reply).into(),
+                    Ok(_) => {}
+                    Err(failure) => self.failure(failure),
+                }
+                let recorded = question.recorded_id(&mut self.credentials);
+                self.answered.insert(recorded, std::mem::replace(id, recorded));
+            }
+            Event::Forgotten { id } => *id = *self.answered.iter().find(|(_, asked)| *asked == id)?.0,
+            Event::LogText { text, .. } => *text = self.log(text).into(),
+            Event::Catalog(_)
+            | Event::Listed { .. }
+            | Event::Sifted { .. }
+            | Event::Vouched { .. }
+            | Event::Resumed { .. }
+            | Event::Dropped { .. }
+            | Event::LogDropped { .. } => {}
+        }
+        Some(Masked(event))
+    }
+
+    fn object(&mut self, object: &Arc<Object>, sieve: &Sieve) -> Option<Arc<Object>> {
+        let record = desired::redacted_record(object, &mut self.credentials, |key| sieve.has(key));
+        let masked = record.or_else(|| {
+            let mut value = object.value();
+            self.credentials.mask(&mut value).then_some(value)
+        });
+        let json = masked.map_or_else(|| object.json(), |value| value.to_string().into_bytes());
+        // Decoded anew in any case, since the object has its Secret values beside the masks.
+        let listed_as = Some((&*object.api_version, &*object.kind().kind));
+        Object::decode(&json, listed_as, object.detail).ok().map(Arc::new)
+    }
+
+    fn reply(&mut self, reply: &Reply) -> Reply {
+        let mut body = reply.body.clone();
+        self.credentials.mask(&mut body);
+        Reply { body, warnings: reply.warnings.iter().map(|text| self.message(text)).collect() }
+    }
+
+    fn failure(&mut self, failure: &mut Failure) {
+        failure.message = self.message(&failure.message);
+        for cause in &mut failure.causes {
+            // The field tells what the message quotes.
+            let lead = format!("{}: ", cause.field);
+            let masked = self.message(&format!("{lead}{}", cause.message));
+            cause.message = masked.strip_prefix(&lead).unwrap_or(&masked).to_owned();
+        }
+    }
+
+    fn message(&mut self, text: &str) -> String {
+        self.credentials.masked(&crate::refusal::masked(text)).into_owned()
+    }
+
+    fn log(&mut self, text: &str) -> String {
+        let mut masked = String::with_capacity(text.len());
+        let read = logs::records(text.as_bytes(), |record| masked.push_str(&record.line(&self.message(record.text))));
+        read.map(|()| masked).unwrap_or_default()
+    }
+}

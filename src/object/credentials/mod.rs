@@ -1,0 +1,302 @@
+//! Masks credentials wherever they stand, in what is passed on: recordings and Markdown reports.
+//!
+//! [`secret`] hides Secrets from everything, as they arrive. This is wider and costs more, and screens, writes and the
+//! journal need the values that it hides. A credential is told by its key, by its form, or by having been seen as one
+//! elsewhere. It gets the mask that a Secret of that value has.
+
+mod known;
+mod names;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use known::Known;
+use names::Naming;
+use serde_json::{Map, Value};
+use text::{Expression, Found};
+
+use super::quoting::{self, from};
+use super::{Object, encoding, secret};
+
+/// Fields that say what an object is or refers to.
+const IDENTITY: &[&str] = &["name", "namespace", "kind", "apiVersion", "key", "image", "manager"];
+/// The keys of a Secret whose values errors quote all the time, and which open nothing.
+const PUBLIC: &[&str] = &["user", "username", "host", "hostname", "port", "database", "name", "region", ".crt"];
+/// Beside one of these, a field such as `secretKey` or `password` gives a key within a Secret.
+const SELECTORS: &[&str] = &["secretName", "existingSecret", "remoteRef"];
+/// Strings hold documents that hold strings, but no tool nests them deeper.
+const MOST_LAYERS: usize = 6;
+
+#[derive(Clone, Default)]
+pub struct Credentials {
+    known: Known,
+    /// While this is set, what is found is only noted.
+    is_learning: bool,
+    layers: usize,
+}
+
+/// What the keys above a value say of it.
+#[derive(Clone, Copy, Default)]
+struct Place<'a> {
+    key: &'a str,
+    naming: Option<Naming>,
+    /// The first word of the container's command.
+    program: &'a str,
+}
+
+impl Credentials {
+    /// Notes an object's credentials, so that they are masked also where a text quotes them bare.
+    pub fn learn_object(&mut self, object: &Object) {
+        self.known.add_name(object.name());
+        if secret::is_helm_record(object) || object.kind().is("apiextensions.k8s.io", "CustomResourceDefinition") {
+            return;
+        }
+        self.learn(object.unmasked());
+    }
+
+    pub fn learn(&mut self, mut value: Value) {
+        self.is_learning = true;
+        self.mask_at(&mut value, Place::default());
+        self.is_learning = false;
+    }
+
+    pub fn learn_text(&mut self, text: &str) {
+        self.found_in(text).iter().for_each(|found| self.known.add(&found.value));
+    }
+
+    /// Says whether it changed anything.
+    pub fn mask(&mut self, value: &mut Value) -> bool {
+        !secret::is_shown() && secret::mask(value) | self.mask_at(value, Place::default())
+    }
+
+    /// A message, a log record or a file.
+    pub fn masked<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        static MAY_QUOTE_SECRET: LazyLock<Expression> =
+            LazyLock::new(|| Expression::new(r"(?i)secret(?:s|list)?\b|opaque|string_?data"));
+        if secret::is_shown() {
+            return text.into();
+        }
+        // Typed clients and patches leave out a Secret's kind.
+        let scrubbed = match !self.is_learning && text.contains("ata") && MAY_QUOTE_SECRET.is_in(text) {
+            true => secret::without_data(text),
+            false => text.into(),
+        };
+        let mut found = self.found_in(&scrubbed);
+        found.iter().for_each(|found| self.known.add(&found.value));
+        if !self.is_learning {
+            found.extend(self.known.found_in(&scrubbed));
+        }
+        if found.is_empty() { scrubbed } else { replaced(&scrubbed, found).into() }
+    }
+
+    /// A sentence of ours about these fields, which may quote their values far from their names, or cut short.
+    pub fn masked_sentence(&mut self, text: &str, fields: &[String]) -> String {
+        if secret::is_shown() {
+            return text.to_owned();
+        }
+        let text = self.masked(text);
+        let mut found = self.known.cut_in(&text);
+        if fields.iter().any(|path| names_credential(path)) {
+            let mut read_to = 0;
+            while let Some(start) = from(&text, read_to).find('"').map(|at| read_to + at)
+                && let Some((inside, length)) = quoting::string(from(&text, start))
+            {
+                let span = start + inside.start..start + inside.end;
+                let value = text.get(span.clone()).unwrap_or_default().to_owned();
+                if !self.known.is_name(&value) && !secret::is_masked(&value) && !names::is_placeholder(&value) {
+                    found.push(Found { span, value });
+                }
+                read_to = start + length;
+            }
+        }
+        replaced(&text, found)
+    }
+
+    /// Notes a name, which is no credential even where one could stand.
+    pub fn spare(&mut self, name: &str) {
+        self.known.add_name(name);
+    }
+
+    fn is_credential(&self, key: &str, naming: Naming, value: &str) -> bool {
+        let key = key.to_ascii_lowercase();
+        let may_be_name = ["secret", "secrets", "credentials", "key"].iter().any(|end| key.ends_with(end));
+        let is_key_name = key.ends_with("key") && ["password", "token", "tls.key"].contains(&value);
+        // As in `existingSecret`.
+        let is_secrets_name = key != "secret" && key.ends_with("secret") && value.len() < 16 && is_identifier(value);
+        !names::is_placeholder(value)
+            && match naming {
+                Naming::Password => true,
+                Naming::Token => !(is_key_name || may_be_name && self.known.is_name(value) || is_count(value)),
+                Naming::Doubtful => !(self.known.is_name(value) || names::is_name_like(value) || is_secrets_name),
+            }
+    }
+
+    fn mask_at(&mut self, value: &mut Value, place: Place) -> bool {
+        let text = match value {
+            Value::Object(fields) => return self.mask_fields(fields, place),
+            Value::Array(items) => return self.mask_items(items, place),
+            Value::Number(number) if place.naming == Some(Naming::Password) && number.as_u64() > Some(999) => {
+                Cow::Owned(number.to_string())
+            }
+            Value::String(text) => Cow::Borrowed(text.as_str()),
+            _ => return false,
+        };
+        let is_helms = place.key == "release" && text.starts_with("H4sI");
+        let is_named = place.naming.is_some_and(|naming| self.is_credential(place.key, naming, &text));
+        let masked = if secret::is_mask(&text) {
+            None
+        } else if is_named || is_helms {
+            self.known.add(&text);
+            self.learn_text(&text);
+            Some(secret::mask_for(text.as_bytes()))
+        } else if (IDENTITY.contains(&place.key) || place.key.ends_with("Name")) && is_identifier(&text) {
+            self.known.add_name(&text);
+            None
+        } else {
+            self.masked_document(&text)
+        };
+        masked.map(|masked| *value = masked.into()).is_some()
+    }
+
+    fn mask_fields(&mut self, fields: &mut Map<String, Value>, place: Place) -> bool {
+        if self.is_learning && fields.get("kind").is_some_and(|kind| kind == "Secret") {
+            self.learn_secret(fields);
+        }
+        let string = |name: &str| fields.get(name)?.as_str();
+        // An environment variable, a header or an operation of a JSON patch names its value beside it.
+        let label = ["name", "Name", "key", "path"].into_iter().find_map(string);
+        let label = label.filter(|_| fields.contains_key("value") || fields.contains_key("Value")).map(str::to_owned);
+        let program = fields.get("command").and_then(|command| command[0].as_str()).unwrap_or_default().to_owned();
+        let has_secret_name = SELECTORS.iter().any(|name| fields.contains_key(*name));
+        let has_name = has_secret_name || fields.contains_key("name");
+        let is_selector = place.key.ends_with("Ref") || has_secret_name && place.naming == Some(Naming::Doubtful);
+        let is_table = place.naming > Some(Naming::Doubtful) && place.key.ends_with('s');
+        let mut changed = false;
+        // Schemas describe credentials, and managedFields only name them.
+        for (key, value) in fields.iter_mut().filter(|(key, _)| *key != "openAPIV3Schema" && *key != "fieldsV1") {
+            let is_value = key.eq_ignore_ascii_case("value");
+            let mut here = Place { key, naming: text::naming(key), program: &program };
+            if let Some(label) = label.as_deref().filter(|_| is_value) {
+                here = Place { key: label, naming: text::naming(label), ..here };
+                // The variable `name` is not the name of anything.
+                here.key = if here.naming.is_some() { label } else { key };
+            }
+            if key == "key" && place.naming.is_none() && !has_name {
+                here.naming = text::naming(&format!("{}_key", place.key));
+            }
+            let is_key_name = |name: &str| names::is_name_like(name) || text::naming(name).is_some();
+            if (is_selector || has_secret_name && key.ends_with("Key")) && value.as_str().is_some_and(is_key_name) {
+                here.naming = None;
+            } else if here.naming.is_none() && (is_value || is_table && value.is_string() && !is_reference(key)) {
+                here.naming = place.naming;
+            }
+            changed |= self.mask_at(value, here);
+        }
+        changed
+    }
+
+    /// An argument may be the value of the flag before it.
+    fn mask_items(&mut self, items: &mut [Value], place: Place) -> bool {
+        let first = items.first().and_then(Value::as_str).filter(|first| !first.starts_with('-'));
+        let program = first.filter(|_| place.program.is_empty()).unwrap_or(place.program).to_owned();
+        let (mut flag, mut changed) = (String::new(), false);
+        for item in items {
+            let word = item.as_str().unwrap_or_default().to_owned();
+            let is_flag = word.starts_with('-');
+            if word.starts_with("-p") || !is_flag && ["-p", "-a", "-u", "--user"].contains(&flag.as_str()) {
+                let lead = format!("{program} {flag} ");
+                let line = format!("{lead}{word}");
+                if let Some(masked) = self.masked(&line).strip_prefix(&lead).filter(|masked| *masked != word) {
+                    (*item, changed) = (masked.into(), true);
+                }
+            }
+            let naming = text::naming(&flag).filter(|_| !is_flag && item.is_string());
+            changed |= self.mask_at(item, if naming.is_some() { Place { key: &flag, naming, ..place } } else { place });
+            flag = if is_flag && !word.contains('=') { word } else { String::new() };
+        }
+        changed
+    }
+
+    /// A string may be JSON, and may be packed. One that has a credential stays unpacked, so that its masks are seen
+    /// by whatever must not write them.
+    fn masked_document(&mut self, text: &str) -> Option<String> {
+        if self.layers < MOST_LAYERS {
+            self.layers += 1;
+            let inside = self.masked_inside(text);
+            self.layers -= 1;
+            if let Some(masked) = inside {
+                return masked;
+            }
+        }
+        Some(self.masked(text)).filter(|masked| masked != text).map(Cow::into_owned)
+    }
+
+    /// `None` for a text that holds no document.
+    fn masked_inside(&mut self, text: &str) -> Option<Option<String>> {
+        if text.trim_start().starts_with(['{', '[']) {
+            let mut document: Value = serde_json::from_str(text).ok()?;
+            let changed = !self.is_learning && secret::mask(&mut document);
+            return Some((self.mask_at(&mut document, Place::default()) || changed).then(|| document.to_string()));
+        }
+        let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
+        if text.len() < 16 || !text.bytes().all(is_base64) {
+            return None;
+        }
+        let unpacked = String::from_utf8(encoding::unpack(text.as_bytes(), encoding::MAX_OBJECT).ok()?).ok()?;
+        let masked = self.masked_document(&unpacked);
+        (masked.is_some() || text.starts_with("H4sI")).then_some(masked)
+    }
+
+    fn learn_secret(&mut self, secret: &Map<String, Value>) {
+        for field in ["data", "stringData"] {
+            for (key, value) in secret.get(field).and_then(Value::as_object).into_iter().flatten() {
+                self.known.add_name(key);
+                let Some(given) = value.as_str().filter(|given| !secret::is_masked(given)) else { continue };
+                let bytes = if field == "data" { encoding::base64(given.as_bytes()).ok() } else { Some(given.into()) };
+                let Some(value) = bytes.and_then(|bytes| String::from_utf8(bytes).ok()) else { continue };
+                let key = key.to_ascii_lowercase();
+                if !PUBLIC.iter().any(|end| key.ends_with(end)) && !key.ends_with("namespace") {
+                    self.known.add(&value);
+                }
+                self.masked_document(&value);
+            }
+        }
+    }
+}
+
+fn is_identifier(text: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-./:@".contains(&byte);
+    text.bytes().all(is_allowed) && !text.contains("://")
+}
+
+fn is_count(value: &str) -> bool {
+    value.parse::<u32>().is_ok_and(|count| count < 1_000_000)
+}
+
+fn is_reference(key: &str) -> bool {
+    IDENTITY.contains(&key) || names::naming(&format!("password_{key}")).is_none()
+}
+
+/// Whether a path such as `.spec.password` or `env[name=DB_PASSWORD].value` leads to a credential.
+fn names_credential(path: &str) -> bool {
+    let path = path.strip_suffix(".value").unwrap_or(path);
+    let last = path.rsplit(['.', '=', '[']).next().unwrap_or(path);
+    names::naming(last) > Some(Naming::Doubtful)
+}
+
+/// Where two overlap, the first one's mask covers both.
+fn replaced(text: &str, mut found: Vec<Found>) -> String {
+    found.sort_by_key(|found| (found.span.start, std::cmp::Reverse(found.span.end)));
+    let (mut result, mut read_to) = (String::with_capacity(text.len()), 0);
+    for Found { span, value } in found {
+        if let Some(between) = text.get(read_to..span.start) {
+            result.push_str(between);
+            result.push_str(&secret::mask_for(value.as_bytes()));
+        }
+        read_to = read_to.max(text.ceil_char_boundary(span.end));
+    }
+    result + from(text, read_to)
+}

@@ -1,0 +1,213 @@
+//! What is passed on, a recording or a report, holds no credential and nothing of other objects.
+
+use base64::prelude::*;
+use serde_json::{Value, json};
+
+use crate::support::{Client, Plane, Run, eventually};
+
+/// A recording's text, with the Helm records in it unpacked.
+fn unpacked(owner: &Client, file: &str) -> String {
+    let mut text = owner.program("gzip").args(["-dc", file]).run().stdout;
+    for packed in regex::Regex::new(r"(H4sI|SDRzS)[\w+/=]+").unwrap().find_iter(&text.clone()) {
+        let mut bytes = BASE64_STANDARD.decode(packed.as_str()).unwrap();
+        if bytes.starts_with(b"H4sI") {
+            bytes = BASE64_STANDARD.decode(bytes).unwrap();
+        }
+        text += &std::io::read_to_string(flate2::read::GzDecoder::new(&bytes[..])).unwrap();
+    }
+    text
+}
+
+/// Every credential in these tests begins with `LEAK_`.
+#[track_caller]
+fn assert_lacks(text: &str, words: &[&str]) {
+    for word in words.iter().copied().chain(["LEAK_", "TEVBS1"]) {
+        let around = |at: usize| &text[text.floor_char_boundary(at.saturating_sub(300))..at + word.len()];
+        assert_eq!(text.find(word).map(around), None, "it holds {word}");
+    }
+}
+
+fn alarms(run: &Run) -> Vec<[Value; 4]> {
+    let findings = run.json()["findings"].as_array().unwrap().clone();
+    let alarms = findings.iter().filter(|finding| finding["severity"] != "info");
+    alarms.map(|finding| ["code", "certainty", "object", "fields"].map(|key| finding[key].clone())).collect()
+}
+
+fn deployment(name: &str, container: Value) -> Value {
+    let mut main = json!({"name": "main", "image": "app:1"});
+    json_patch::merge(&mut main, &container);
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": {"replicas": 0,
+        "selector": {"matchLabels": {"app": name}},
+        "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [main]}}}})
+}
+
+/// The Kiosk `main` of this group, which fails with these words. Gives the ownerReferences of its children.
+fn failing_kiosk(admin: &Client, group: &str, spec: Value, message: &str) -> Value {
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("kiosks.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Kiosk", "plural": "kiosks"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": open}}]}});
+    admin.feed("apply", &crd.to_string());
+    let condition = json!({"type": "Ready", "status": "False", "reason": "Error", "message": message});
+    let kiosk = json!({"apiVersion": format!("{group}/v1"), "kind": "Kiosk", "metadata": {"name": "main"}, "spec": spec,
+        "status": {"conditions": [condition]}});
+    admin.feed("apply", &kiosk.to_string());
+    let uid = &admin.get(&format!("kiosks.{group}/main"))["metadata"]["uid"];
+    json!([{"apiVersion": kiosk["apiVersion"], "kind": "Kiosk", "name": "main", "uid": uid, "controller": true}])
+}
+
+fn create_child(admin: &Client, owners: &Value, mut child: Value) {
+    child["metadata"]["ownerReferences"] = owners.clone();
+    admin.feed("apply", &child.to_string());
+}
+
+/// Three repeats of each error, as logrus writes them.
+fn log(namespace: &str, errors: &[(&str, &str)]) -> String {
+    let mut log = String::new();
+    for age in [40, 20, 0] {
+        let time = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(age);
+        for (name, error) in errors {
+            log +=
+                &format!("time=\"{time}\" level=error msg=failed error={error:?} name={name} namespace={namespace}\n");
+        }
+    }
+    log
+}
+
+#[test]
+fn reports_and_recordings_hold_no_credential() {
+    let admin = Plane::shared().namespace("leak-credentials");
+    let spec = json!({"adminPassword": "LEAK_spec", "passwordSecretRef": {"name": "db", "key": "password"}});
+    let message = "cannot connect to postgres://app:LEAK_condition@db:5432/orders, nor with LEAK_bare";
+    let owners = failing_kiosk(&admin, "credentials.example.com", spec, message);
+    let main = json!({"env": [{"name": "DB_PASSWORD", "value": "LEAK_spec"}], "args": ["--api-key", "LEAK_flag"]});
+    create_child(&admin, &owners, deployment("web", main));
+    let child = |kind: &str, name: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
+    let (mut secret, mut settings) = (child("Secret", "db"), child("ConfigMap", "settings"));
+    secret["stringData"] = json!({"password": "LEAK_stored", "a": "LEAK_bare"});
+    settings["data"] = json!({"app.yaml": "db:\n  host: kept-host\n  password: LEAK_file\n"});
+    create_child(&admin, &owners, secret);
+    create_child(&admin, &owners, settings);
+    let quoted = format!(
+        "disk is full: apiVersion: v1\ndata:\n  a: {}\nkind: Secret\nstringData:\n  b: LEAK_yaml\n",
+        BASE64_STANDARD.encode("LEAK_data")
+    );
+    admin.write("operator.log", log("leak-credentials", &[("main", "dial amqp://a:LEAK_log@mq"), ("main", &quoted)]));
+    let refused = json!({"stage": "ResponseComplete", "verb": "patch", "requestURI": "/", "user": {"username": "a"},
+        "objectRef": {"resource": "deployments", "namespace": "leak-credentials", "name": "web"},
+        "responseStatus": {"code": 500, "message": "kept-refusal"}, "requestObject": {"spec": {"token": "LEAK_audit"}}});
+    admin.write("audit.log", refused.to_string());
+    let next = deployment("web", json!({"env": [{"name": "DB_PASSWORD", "value": "LEAK_next"}]}));
+    admin.write("next.json", next.to_string());
+
+    let kiosk = "kiosks.credentials.example.com/main";
+    let subject = format!("{kiosk} --logs operator.log --audit-log audit.log");
+    let report = admin.operand(&format!("why {subject} -o markdown")).exits(1).says("postgres://app:<masked ");
+    assert_lacks(&report.says("disk is full").to_string(), &[]);
+    let subject = format!("{subject} -f next.json");
+    assert_lacks(&admin.operand(&format!("why {subject} -o markdown")).exits(1).to_string(), &[]);
+
+    admin.operand(&format!("record kiosk.gz {subject} --watch-for 0")).ok().never_says("disagree");
+    let text = unpacked(&admin, "kiosk.gz");
+    assert_lacks(&text, &[]);
+    for kept in ["kept-host", "kept-refusal", "disk is full", r#""passwordSecretRef":{"key":"password","name":"db"}"#] {
+        assert!(text.contains(kept), "it lacks {kept}");
+    }
+    let mask = regex::Regex::new(r#""adminPassword":"(<masked \w+>)""#).unwrap().captures(&text).unwrap();
+    assert!(text.contains(&format!(r#""name":"DB_PASSWORD","value":"{}""#, &mask[1])), "equal values stay equal");
+    let live = admin.operand(&format!("why {subject} -o json"));
+    assert_eq!(alarms(&admin.offline_on("kiosk.gz", "why -o json")), alarms(&live));
+    admin.offline_on("kiosk.gz", "diff deploy/web").exits(1).says("DB_PASSWORD");
+
+    admin.operand("record all.gz --watch-for 0").ok();
+    let again = unpacked(&admin, "all.gz");
+    assert_lacks(&again, &[&mask[1]]);
+
+    // Here the mask stands inside a longer string.
+    admin.kubectl("delete configmap settings").ok();
+    admin.operand("repair restore configmap/settings --recording kiosk.gz --yes").exits(2).says("a mask stands");
+    admin.kubectl("get configmap settings").exits(1);
+}
+
+#[test]
+fn a_recording_holds_nothing_of_other_objects() {
+    let plane = Plane::shared();
+    let (admin, other, home) =
+        (plane.namespace("leak-others"), plane.namespace("leak-payroll"), plane.namespace("leak-operators"));
+    let owners = failing_kiosk(&admin, "others.example.com", json!({}), "it is out of stock");
+    create_child(&admin, &owners, deployment("web", json!({})));
+    let mut operator = deployment("till-operator", json!({}));
+    operator["spec"]["template"]["spec"]["serviceAccountName"] = "till-operator".into();
+    home.feed("apply", &operator.to_string());
+    home.kubectl("create clusterrole leak-kiosks --verb=update --resource=kiosks.others.example.com/status").ok();
+    home.kubectl(
+        "create clusterrolebinding leak-kiosks --clusterrole=leak-kiosks --serviceaccount=leak-operators:till-operator",
+    )
+    .ok();
+    home.kubectl("create clusterrolebinding leak-payroll --clusterrole=view --serviceaccount=leak-payroll:default")
+        .ok();
+    for (tenant, name) in [(&other, "payroll"), (&home, "payroll-operator"), (&admin, "neighbour")] {
+        tenant.feed("apply", &deployment(name, json!({})).to_string());
+        let kiosk = json!({"apiVersion": "others.example.com/v1", "kind": "Kiosk", "metadata": {"name": name}});
+        tenant.feed("apply", &kiosk.to_string());
+    }
+    for (name, message) in [("web", "kept-event"), ("neighbour", "of the neighbour")] {
+        let about = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "leak-others", "name": name});
+        let event = json!({"metadata": {"name": name}, "involvedObject": about, "message": message});
+        admin.api("POST", "/api/v1/namespaces/{ns}/events").body(event).ok();
+    }
+    let own = log("leak-others", &[("main", "kept-error"), ("neighbour", "is closed")]);
+    admin.write("operator.log", own + &log("leak-payroll", &[("main", "payroll is late")]));
+    let next = ["web", "neighbour"].map(|name| deployment(name, json!({"image": format!("{name}:2")})).to_string());
+    admin.write("next.json", next.join("\n"));
+
+    let subject = "kiosks.others.example.com/main --logs operator.log -f next.json";
+    let recorder = admin.command(&format!("record kiosk.gz {subject}")).spawn();
+    eventually("it is recording", || recorder.stderr().contains("Recording to"));
+    admin.kubectl("label deploy neighbour changed=yes").ok();
+    create_child(&admin, &owners, deployment("latecomer", json!({})));
+    eventually("the new child is in the file", || unpacked(&admin, "kiosk.gz").contains("latecomer"));
+    recorder.signal("INT");
+    recorder.wait().ok().never_says("disagree");
+    let text = unpacked(&admin, "kiosk.gz");
+    assert_lacks(&text, &["payroll", "neighbour"]);
+    for kept in ["kept-event", "kept-error", "web:2"] {
+        assert!(text.contains(kept), "it lacks {kept}");
+    }
+    let (live, replayed) =
+        (admin.operand(&format!("why {subject} -o json")), admin.offline_on("kiosk.gz", "why -o json"));
+    assert_eq!(alarms(&replayed), alarms(&live));
+    assert_eq!(replayed.json()["operators"][0]["object"]["name"], "till-operator");
+    admin.offline_on("kiosk.gz", "why deploy/neighbour").exits(2).says("not in the archive").never_says("not found");
+    let kind = admin.offline_on("kiosk.gz", "why deploy -o json").json();
+    assert!(kind["unchecked"].as_array().unwrap().iter().any(|gap| gap["what"].to_string().contains("deployments")));
+
+    admin.operand("record namespace.gz --logs operator.log --watch-for 0").ok().never_says("disagree");
+    let text = unpacked(&admin, "namespace.gz");
+    assert_lacks(&text, &["payroll"]);
+    assert!(text.contains("of the neighbour") && text.contains("till-operator"));
+    admin.offline_on("namespace.gz", "why deploy/nothing").exits(2).says("not found");
+}
+
+#[test]
+fn a_helm_record_in_a_config_map_is_masked_as_one_in_a_secret_is() {
+    let admin = Plane::shared().namespace("leak-helm");
+    admin.write("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+    let documents = [
+        "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {a: '{{ .Values.a }}'}}",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {a: kept-value, password: LEAK_map}}",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: unrelated}, data: {a: b}}",
+    ];
+    admin.write("chart/templates/all.yaml", documents.join("\n---\n"));
+    let install = admin.program("helm").words("install shop ./chart --set a=LEAK_secret,unused=LEAK_value");
+    install.env("HELM_DRIVER", "configmap").run().ok();
+
+    admin.operand("fields configmap/sh.helm.release.v1.shop.v1").ok().says("<masked ").never_says("H4sI");
+    admin.operand("record namespace.gz --watch-for 0").ok();
+    assert_lacks(&unpacked(&admin, "namespace.gz"), &[]);
+    admin.operand("record one.gz configmap/settings --watch-for 0").ok();
+    assert_lacks(&unpacked(&admin, "one.gz"), &["unrelated"]);
+    admin.offline_on("one.gz", "fields configmap/settings").ok().says("kept-value");
+    admin.offline_on("one.gz", "diff configmap/settings").ok();
+}
