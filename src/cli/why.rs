@@ -20,6 +20,9 @@ use crate::present::findings::{self, Fixer};
 use crate::present::{Line, markdown};
 use crate::store::{Lookup, View};
 
+/// Bounds the requests that a report adds to a survey.
+const MOST_FAMILIES: usize = 25;
+
 const EXAMPLES: &str = "\
 Examples:
   kubectl operand why kafka/main -n data                      One resource and its family
@@ -116,7 +119,8 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
     }
     match global.output {
         Format::Markdown => {
-            output::lines(markdown::report(&title(&scope), &report, now, credentials(&session, &inputs)))?
+            let credentials = credentials(&mut session, &scope, &inputs, &report).await;
+            output::lines(markdown::report(&title(&scope), &report, now, credentials))?
         }
         _ => output::result(global, &report, || {
             let mut lines = findings::report(&report, Fixer::Command("why --fix"), now);
@@ -142,9 +146,15 @@ fn is_recorded(session: &Session, scope: &Scope) -> bool {
 }
 
 /// Those of every object that was read, since a finding may quote one without its key.
-fn credentials(session: &Session, inputs: &Inputs) -> Credentials {
+async fn credentials(session: &mut Session, scope: &Scope<'_>, inputs: &Inputs, report: &Report) -> Credentials {
     let mut credentials = session.store().credentials();
     inputs.manifests.iter().for_each(|manifest| credentials.learn((*manifest.value).clone()));
+    // A survey reads no Secret's values, so those of the families at fault are read now.
+    let faulty = || report.findings.iter().filter(|_| scope.target().is_none()).take(MOST_FAMILIES);
+    let families = |view: &View| Vec::from_iter(faulty().map(|finding| Family::of(view, &finding.object.key())));
+    for family in session.settle(families).await {
+        family.objects().for_each(|object| credentials.learn_object(object));
+    }
     credentials
 }
 

@@ -9,7 +9,7 @@ use super::sieve::Sieve;
 use super::{File, Role};
 use crate::desired::{self, Manifests};
 use crate::logs;
-use crate::object::{Credentials, Object};
+use crate::object::{Credentials, Object, secret};
 use crate::store::{Event, Failure, Question, QuestionId, Reply};
 
 /// An event without credentials. Nothing else can be recorded.
@@ -100,8 +100,12 @@ impl Masker {
             let mut value = object.value();
             self.credentials.mask(&mut value).then_some(value)
         });
-        let json = masked.map_or_else(|| object.json(), |value| value.to_string().into_bytes());
-        // Decoded anew in any case, since the object has its Secret values beside the masks.
+        let json = match masked {
+            Some(value) => value.to_string().into_bytes(),
+            // A record is written with what decoding has masked, so it must not have that beside its masks.
+            None if secret::is_helm_record(object) => object.json(),
+            None => return Some(object.clone()),
+        };
         let listed_as = Some((&*object.api_version, &*object.kind().kind));
         Object::decode(&json, listed_as, object.detail).ok().map(Arc::new)
     }

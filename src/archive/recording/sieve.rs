@@ -108,7 +108,7 @@ impl Sieve {
 
     /// The events to record, given those that came since the last call.
     pub fn sift(&mut self, events: Events, now: Timestamp) -> Events {
-        if self.keeps_all() || events.is_empty() {
+        if self.keeps_all() {
             return events;
         }
         let mut seen = self.seen.clone();

@@ -18,7 +18,7 @@ use names::Naming;
 use serde_json::{Map, Value};
 use text::{Expression, Found};
 
-use super::quoting::{self, from};
+use super::quoting::{self, from, until};
 use super::{Object, encoding, secret};
 
 /// Fields that say what an object is or refers to.
@@ -106,7 +106,8 @@ impl Credentials {
             {
                 let span = start + inside.start..start + inside.end;
                 let value = text.get(span.clone()).unwrap_or_default().to_owned();
-                if !self.known.is_name(&value) && !secret::is_masked(&value) && !names::is_placeholder(&value) {
+                let is_name = self.known.is_name(&value) || until(&text, start).ends_with("[name=");
+                if !is_name && !secret::is_masked(&value) && !names::is_placeholder(&value) {
                     found.push(Found { span, value });
                 }
                 read_to = start + length;

@@ -105,6 +105,7 @@ fn reports_and_recordings_hold_no_credential() {
     let subject = format!("{kiosk} --logs operator.log --audit-log audit.log");
     let report = admin.operand(&format!("why {subject} -o markdown")).exits(1).says("postgres://app:<masked ");
     assert_lacks(&report.says("disk is full").to_string(), &[]);
+    assert_lacks(&admin.operand("why -o markdown").exits(1).says("nor with").to_string(), &[]);
     let subject = format!("{subject} -f next.json");
     assert_lacks(&admin.operand(&format!("why {subject} -o markdown")).exits(1).to_string(), &[]);
 
