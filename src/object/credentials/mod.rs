@@ -124,13 +124,13 @@ impl Credentials {
     fn is_credential(&self, key: &str, naming: Naming, value: &str) -> bool {
         let key = key.to_ascii_lowercase();
         let may_be_name = ["secret", "secrets", "credentials", "key"].iter().any(|end| key.ends_with(end));
-        let is_key_name = key.ends_with("key") && ["password", "token", "tls.key"].contains(&value);
+        let is_usual_key = key.ends_with("key") && ["password", "token", "tls.key"].contains(&value);
         // As in `existingSecret`.
         let is_secrets_name = key != "secret" && key.ends_with("secret") && value.len() < 16 && is_identifier(value);
         !names::is_placeholder(value)
             && match naming {
                 Naming::Password => true,
-                Naming::Token => !(is_key_name || may_be_name && self.known.is_name(value) || is_count(value)),
+                Naming::Token => !(is_usual_key || may_be_name && self.known.is_name(value) || is_count(value)),
                 Naming::Doubtful => !(self.known.is_name(value) || names::is_name_like(value) || is_secrets_name),
             }
     }
@@ -171,9 +171,9 @@ impl Credentials {
         let label = ["name", "Name", "key", "path"].into_iter().find_map(string);
         let label = label.filter(|_| fields.contains_key("value") || fields.contains_key("Value")).map(str::to_owned);
         let program = fields.get("command").and_then(|command| command[0].as_str()).unwrap_or_default().to_owned();
-        let has_secret_name = SELECTORS.iter().any(|name| fields.contains_key(*name));
+        let has_secret_name = SELECTORS.iter().any(|name| fields.get(*name).is_some_and(|value| value != ""));
         let has_name = has_secret_name || fields.contains_key("name");
-        let is_selector = place.key.ends_with("Ref") || has_secret_name && place.naming == Some(Naming::Doubtful);
+        let is_selector = place.key.ends_with("Ref") || has_secret_name && place.key.ends_with("Secret");
         let is_table = place.naming > Some(Naming::Doubtful) && place.key.ends_with('s');
         let mut changed = false;
         // Schemas describe credentials, and managedFields only name them.
@@ -188,8 +188,7 @@ impl Credentials {
             if key == "key" && place.naming.is_none() && !has_name {
                 here.naming = text::naming(&format!("{}_key", place.key));
             }
-            let is_key_name = |name: &str| names::is_name_like(name) || text::naming(name).is_some();
-            if (is_selector || has_secret_name && key.ends_with("Key")) && value.as_str().is_some_and(is_key_name) {
+            if (is_selector || has_secret_name && key == "secretKey") && value.as_str().is_some_and(is_key_name) {
                 here.naming = None;
             } else if here.naming.is_none() && (is_value || is_table && value.is_string() && !is_reference(key)) {
                 here.naming = place.naming;
@@ -266,6 +265,12 @@ impl Credentials {
             }
         }
     }
+}
+
+/// Such as `db-login` or `DB_PASSWORD`.
+fn is_key_name(text: &str) -> bool {
+    let has_one_case = !text.contains(char::is_lowercase) || !text.contains(char::is_uppercase);
+    names::is_name_like(text) || has_one_case && names::naming(text).is_some()
 }
 
 fn is_identifier(text: &str) -> bool {

@@ -74,6 +74,8 @@ fn of_word(word: &str, before: &str, is_variable: bool) -> Option<Naming> {
     }
     match word {
         "credential" | "cred" if is_variable => Some(Naming::Token),
+        // `STRIPE_KEY` is one, and `SORT_KEY` is not.
+        "key" | "cookie" if is_variable => Some(Naming::Doubtful),
         "credential" | "cred" | "auth" | "authorization" => Some(Naming::Doubtful),
         "psk" | "jk" | "pfx" => Some(Naming::Token),
         _ => None,

@@ -37,6 +37,8 @@ fn a_credential_in_a_text_is_masked_however_often_it_is_escaped() {
         "db:\n  user: app\n  password: LEAK\n  port: 1",
         "db:\n  apiKey: \"LEAK\" # ours\n",
         "key:\n  privateKey: |\n    LEAK\n  port: 1",
+        "db:\n  passwords:\n    - LEAK\n  port: 1",
+        "port=1\nSTRIPE_KEY=LEAK\n",
         "[db]\npassword = LEAK\nport = 1",
         "spring.datasource.password=LEAK\nport=1",
         "port 6379\nrequirepass LEAK\n",
@@ -77,6 +79,7 @@ fn a_credential_in_a_text_is_masked_however_often_it_is_escaped() {
 
 #[test]
 fn a_credential_with_odd_characters_is_masked_whole() {
+    let mask = regex::Regex::new("<masked [0-9a-f]{12}>").unwrap();
     for (text, rest) in [
         ("postgres://app:a/b@c#d@db/x", "postgres://app:@db/x"),
         ("password: two words, one \"quote\"\nport: 1", "password: \nport: 1"),
@@ -87,7 +90,6 @@ fn a_credential_with_odd_characters_is_masked_whole() {
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA", "-----BEGIN RSA PRIVATE KEY----------END RSA"),
         ("cannot patch secret db: {\"data\":{\"a\":\"eA==\"}}", "cannot patch secret db: {\"data\":{}}"),
     ] {
-        let mask = regex::Regex::new("<masked [0-9a-f]{12}>").unwrap();
         assert_eq!(mask.replace_all(&masked(text), ""), rest);
     }
 }
@@ -118,7 +120,7 @@ fn errors_and_references_stay_readable() {
 #[test]
 fn values_under_a_credentials_key_are_masked_also_in_copies() {
     let spec = json!({
-        "adminPassword": LEAK, "auth": {"token": LEAK}, "secretKey": LEAK, "secret": LEAK, "apiKeys": [LEAK],
+        "adminPassword": LEAK, "auth": {"existingSecret": "", "token": LEAK}, "secretKey": LEAK, "secret": LEAK, "apiKeys": [LEAK],
         "passwords": {"alice": LEAK}, "password": {"value": LEAK}, "encryption": {"key": LEAK},
         "env": [{"name": "AWS_SECRET_ACCESS_KEY", "value": LEAK}, {"name": "JWT_SECRET", "value": LEAK}],
         "command": ["mysql"], "args": ["--api-key", LEAK, format!("-p{LEAK}"), format!("--db.pass={LEAK}")],
@@ -132,6 +134,8 @@ fn values_under_a_credentials_key_are_masked_also_in_copies() {
             assert_eq!(masked_value(json!({"copy": copy}))["copy"], expected);
         }
     }
+    let chart = json!({"auth": {"existingSecret": "db", "password": "my-password"}});
+    assert!(!masked_value(chart).to_string().contains("my-password"));
     let pins = masked_value(json!([{"password": 123_456}, {"password": "123456"}, {"password": "123457"}]));
     assert!(pins[0] == pins[1] && pins[1] != pins[2]);
 }

@@ -51,7 +51,7 @@ macro_rules! expression {
     };
 }
 
-expression!(KEY_PART = r"(?i)pass|pw|secret|token|key|cred|auth|psk|jks|pfx");
+expression!(KEY_PART = r"(?i)pass|pw|secret|token|key|cred|auth|cookie|psk|jks|pfx");
 expression!(
     /// Credentials that are known by their own form, or by the program that is given them.
     SHAPES = r#"(?x)
@@ -234,6 +234,11 @@ fn assigned(text: &str, key: Range<usize>, start: usize, naming: Naming) -> Opti
         && let Some(lines) = quoting::block(from(text, end), margin.unwrap_or_default().indent)
     {
         return Some(end + lines.start..end + lines.end);
+    }
+    // A list, or a value on the next line. What has keys of its own is judged by those.
+    if let Some(lines) = margin.and_then(|margin| quoting::block(rest, margin.indent)) {
+        let is_value = naming > Naming::Doubtful && !rest.get(lines.clone())?.contains(':');
+        return is_value.then_some(start + lines.start..start + lines.end);
     }
     let separator = text.get(key.end..start).unwrap_or_default();
     // The quote after `"enter the password: "` closes a string.

@@ -41,20 +41,20 @@ fn deployment(name: &str, container: Value) -> Value {
         "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [main]}}}})
 }
 
-/// The Kiosk `main` of this group, which fails with these words. Gives the ownerReferences of its children.
-fn failing_kiosk(admin: &Client, group: &str, spec: Value, message: &str) -> Value {
+/// The Bazaar `main` of this group, which fails with these words. Gives the ownerReferences of its children.
+fn failing_bazaar(admin: &Client, group: &str, spec: Value, message: &str) -> Value {
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("kiosks.{group}")},
-        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Kiosk", "plural": "kiosks"},
+        "metadata": {"name": format!("bazaars.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": "Bazaar", "plural": "bazaars"},
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": open}}]}});
     admin.feed("apply", &crd.to_string());
     let condition = json!({"type": "Ready", "status": "False", "reason": "Error", "message": message});
-    let kiosk = json!({"apiVersion": format!("{group}/v1"), "kind": "Kiosk", "metadata": {"name": "main"}, "spec": spec,
+    let bazaar = json!({"apiVersion": format!("{group}/v1"), "kind": "Bazaar", "metadata": {"name": "main"}, "spec": spec,
         "status": {"conditions": [condition]}});
-    admin.feed("apply", &kiosk.to_string());
-    let uid = &admin.get(&format!("kiosks.{group}/main"))["metadata"]["uid"];
-    json!([{"apiVersion": kiosk["apiVersion"], "kind": "Kiosk", "name": "main", "uid": uid, "controller": true}])
+    admin.feed("apply", &bazaar.to_string());
+    let uid = &admin.get(&format!("bazaars.{group}/main"))["metadata"]["uid"];
+    json!([{"apiVersion": bazaar["apiVersion"], "kind": "Bazaar", "name": "main", "uid": uid, "controller": true}])
 }
 
 fn create_child(admin: &Client, owners: &Value, mut child: Value) {
@@ -80,7 +80,7 @@ fn reports_and_recordings_hold_no_credential() {
     let admin = Plane::shared().namespace("leak-credentials");
     let spec = json!({"adminPassword": "LEAK_spec", "passwordSecretRef": {"name": "db", "key": "password"}});
     let message = "cannot connect to postgres://app:LEAK_condition@db:5432/orders, nor with LEAK_bare";
-    let owners = failing_kiosk(&admin, "credentials.example.com", spec, message);
+    let owners = failing_bazaar(&admin, "credentials.example.com", spec, message);
     let main = json!({"env": [{"name": "DB_PASSWORD", "value": "LEAK_spec"}], "args": ["--api-key", "LEAK_flag"]});
     create_child(&admin, &owners, deployment("web", main));
     let child = |kind: &str, name: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
@@ -101,16 +101,16 @@ fn reports_and_recordings_hold_no_credential() {
     let next = deployment("web", json!({"env": [{"name": "DB_PASSWORD", "value": "LEAK_next"}]}));
     admin.write("next.json", next.to_string());
 
-    let kiosk = "kiosks.credentials.example.com/main";
-    let subject = format!("{kiosk} --logs operator.log --audit-log audit.log");
+    let bazaar = "bazaars.credentials.example.com/main";
+    let subject = format!("{bazaar} --logs operator.log --audit-log audit.log");
     let report = admin.operand(&format!("why {subject} -o markdown")).exits(1).says("postgres://app:<masked ");
     assert_lacks(&report.says("disk is full").to_string(), &[]);
     assert_lacks(&admin.operand("why -o markdown").exits(1).says("nor with").to_string(), &[]);
     let subject = format!("{subject} -f next.json");
     assert_lacks(&admin.operand(&format!("why {subject} -o markdown")).exits(1).to_string(), &[]);
 
-    admin.operand(&format!("record kiosk.gz {subject} --watch-for 0")).ok().never_says("disagree");
-    let text = unpacked(&admin, "kiosk.gz");
+    admin.operand(&format!("record bazaar.gz {subject} --watch-for 0")).ok().never_says("disagree");
+    let text = unpacked(&admin, "bazaar.gz");
     assert_lacks(&text, &[]);
     for kept in ["kept-host", "kept-refusal", "disk is full", r#""passwordSecretRef":{"key":"password","name":"db"}"#] {
         assert!(text.contains(kept), "it lacks {kept}");
@@ -118,8 +118,8 @@ fn reports_and_recordings_hold_no_credential() {
     let mask = regex::Regex::new(r#""adminPassword":"(<masked \w+>)""#).unwrap().captures(&text).unwrap();
     assert!(text.contains(&format!(r#""name":"DB_PASSWORD","value":"{}""#, &mask[1])), "equal values stay equal");
     let live = admin.operand(&format!("why {subject} -o json"));
-    assert_eq!(alarms(&admin.offline_on("kiosk.gz", "why -o json")), alarms(&live));
-    admin.offline_on("kiosk.gz", "diff deploy/web").exits(1).says("DB_PASSWORD");
+    assert_eq!(alarms(&admin.offline_on("bazaar.gz", "why -o json")), alarms(&live));
+    admin.offline_on("bazaar.gz", "diff deploy/web").exits(1).says("DB_PASSWORD");
 
     admin.operand("record all.gz --watch-for 0").ok();
     let again = unpacked(&admin, "all.gz");
@@ -127,31 +127,36 @@ fn reports_and_recordings_hold_no_credential() {
 
     // Here the mask stands inside a longer string.
     admin.kubectl("delete configmap settings").ok();
-    admin.operand("repair restore configmap/settings --recording kiosk.gz --yes").exits(2).says("a mask stands");
+    admin.operand("repair restore configmap/settings --recording bazaar.gz --yes").exits(2).says("a mask stands");
     admin.kubectl("get configmap settings").exits(1);
 }
 
 #[test]
 fn a_recording_holds_nothing_of_other_objects() {
-    let plane = Plane::shared();
+    let plane = Plane::fresh().with_kubelet();
     let (admin, other, home) =
         (plane.namespace("leak-others"), plane.namespace("leak-payroll"), plane.namespace("leak-operators"));
-    let owners = failing_kiosk(&admin, "others.example.com", json!({}), "it is out of stock");
+    let owners = failing_bazaar(&admin, "others.example.com", json!({}), "it is out of stock");
     create_child(&admin, &owners, deployment("web", json!({})));
     let mut operator = deployment("till-operator", json!({}));
     operator["spec"]["template"]["spec"]["serviceAccountName"] = "till-operator".into();
+    operator["spec"]["replicas"] = 1.into();
+    home.kubectl("create serviceaccount till-operator").ok();
     home.feed("apply", &operator.to_string());
-    home.kubectl("create clusterrole leak-kiosks --verb=update --resource=kiosks.others.example.com/status").ok();
+    let followed = log("leak-others", &[("main", "kept-line for mysql://a:LEAK_line@db"), ("neighbour", "is late")]);
+    plane.log("leak-operators", "till-operator", "main", &(followed + &log("leak-payroll", &[("payroll", "is late")])));
+    eventually("the operator runs", || home.get("deploy/till-operator")["status"]["readyReplicas"] == 1);
+    home.kubectl("create clusterrole leak-bazaars --verb=update --resource=bazaars.others.example.com/status").ok();
     home.kubectl(
-        "create clusterrolebinding leak-kiosks --clusterrole=leak-kiosks --serviceaccount=leak-operators:till-operator",
+        "create clusterrolebinding leak-bazaars --clusterrole=leak-bazaars --serviceaccount=leak-operators:till-operator",
     )
     .ok();
     home.kubectl("create clusterrolebinding leak-payroll --clusterrole=view --serviceaccount=leak-payroll:default")
         .ok();
     for (tenant, name) in [(&other, "payroll"), (&home, "payroll-operator"), (&admin, "neighbour")] {
         tenant.feed("apply", &deployment(name, json!({})).to_string());
-        let kiosk = json!({"apiVersion": "others.example.com/v1", "kind": "Kiosk", "metadata": {"name": name}});
-        tenant.feed("apply", &kiosk.to_string());
+        let bazaar = json!({"apiVersion": "others.example.com/v1", "kind": "Bazaar", "metadata": {"name": name}});
+        tenant.feed("apply", &bazaar.to_string());
     }
     for (name, message) in [("web", "kept-event"), ("neighbour", "of the neighbour")] {
         let about = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "leak-others", "name": name});
@@ -163,25 +168,25 @@ fn a_recording_holds_nothing_of_other_objects() {
     let next = ["web", "neighbour"].map(|name| deployment(name, json!({"image": format!("{name}:2")})).to_string());
     admin.write("next.json", next.join("\n"));
 
-    let subject = "kiosks.others.example.com/main --logs operator.log -f next.json";
-    let recorder = admin.command(&format!("record kiosk.gz {subject}")).spawn();
+    let subject = "bazaars.others.example.com/main --logs operator.log -f next.json";
+    let recorder = admin.command(&format!("record bazaar.gz {subject}")).spawn();
     eventually("it is recording", || recorder.stderr().contains("Recording to"));
     admin.kubectl("label deploy neighbour changed=yes").ok();
     create_child(&admin, &owners, deployment("latecomer", json!({})));
-    eventually("the new child is in the file", || unpacked(&admin, "kiosk.gz").contains("latecomer"));
+    eventually("the new child is in the file", || unpacked(&admin, "bazaar.gz").contains("latecomer"));
     recorder.signal("INT");
     recorder.wait().ok().never_says("disagree");
-    let text = unpacked(&admin, "kiosk.gz");
+    let text = unpacked(&admin, "bazaar.gz");
     assert_lacks(&text, &["payroll", "neighbour"]);
-    for kept in ["kept-event", "kept-error", "web:2"] {
+    for kept in ["kept-event", "kept-error", "kept-line", "web:2"] {
         assert!(text.contains(kept), "it lacks {kept}");
     }
     let (live, replayed) =
-        (admin.operand(&format!("why {subject} -o json")), admin.offline_on("kiosk.gz", "why -o json"));
+        (admin.operand(&format!("why {subject} -o json")), admin.offline_on("bazaar.gz", "why -o json"));
     assert_eq!(alarms(&replayed), alarms(&live));
     assert_eq!(replayed.json()["operators"][0]["object"]["name"], "till-operator");
-    admin.offline_on("kiosk.gz", "why deploy/neighbour").exits(2).says("not in the archive").never_says("not found");
-    let kind = admin.offline_on("kiosk.gz", "why deploy -o json").json();
+    admin.offline_on("bazaar.gz", "why deploy/neighbour").exits(2).says("not in the archive").never_says("not found");
+    let kind = admin.offline_on("bazaar.gz", "why deploy -o json").json();
     assert!(kind["unchecked"].as_array().unwrap().iter().any(|gap| gap["what"].to_string().contains("deployments")));
 
     admin.operand("record namespace.gz --logs operator.log --watch-for 0").ok().never_says("disagree");
