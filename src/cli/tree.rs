@@ -5,11 +5,13 @@ use serde::Serialize;
 use super::args::{Global, TargetArgs};
 use super::session::Session;
 use super::{Outcome, output};
+use crate::diagnose::{self, Scope};
 use crate::family::{Family, Link, Member};
 use crate::fields::FieldPath;
-use crate::object::{Health, ObjectRef};
-use crate::present::tree;
-use crate::store::{Catalog, Lookup, Unchecked};
+use crate::finding::Finding;
+use crate::object::{Health, ObjectKey, ObjectRef};
+use crate::present::{Line, Role, findings, tree};
+use crate::store::{Catalog, Lookup, Unchecked, View};
 
 #[derive(clap::Args)]
 #[command(
@@ -40,6 +42,9 @@ struct Row<'a> {
     presence: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     health: Option<&'a Health>,
+    /// Why it, or its operator, does no work, whatever its status says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operator_down: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     repeat: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -59,17 +64,32 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
         Some(key) => key,
         None => session.object(&args.target).await?.key.clone(),
     };
-    let (family, unchecked) = session.settle(|view| (Family::of(view, &key), view.unchecked())).await;
+    let read = |view: &View| {
+        let (family, unchecked) = (Family::of(view, &key), view.unchecked());
+        let operators = diagnose::operators(view, &Scope::Family(&family));
+        (family, unchecked, operators)
+    };
+    let (family, unchecked, operators) = session.settle(read).await;
+    let outage = |key: &ObjectKey| operators.findings.get(operators.outages.about(key)?);
     if family.member(&key).is_none_or(|member| member.lookup.object().is_none()) {
         session.object(&args.target).await?;
     }
-    let members = family.members.iter().map(|member| row(member, session.store().catalog())).collect();
-    let text = || [tree::lines(&family, |_| tree::Extra::default()), output::unchecked(&unchecked)].concat();
+    let members =
+        family.members.iter().map(|member| row(member, outage(&member.key), session.store().catalog())).collect();
+    let extra = |key: &ObjectKey| {
+        let mark = outage(key).map(|finding| findings::mark(finding.severity));
+        tree::Extra { mark, badge: Line::blank() }
+    };
+    let text = || {
+        let note = |finding: &Finding| findings::mark(finding.severity).and(Role::Plain, &finding.summary).hanging(2);
+        let notes = operators.findings.iter().flat_map(|finding| [Line::blank(), note(finding)]).collect();
+        [tree::lines(&family, extra), notes, output::unchecked(&unchecked)].concat()
+    };
     output::result(global, &Tree { members, unchecked: &unchecked }, text)?;
     Ok(Outcome::Clean)
 }
 
-fn row<'a>(member: &'a Member, catalog: &Catalog) -> Row<'a> {
+fn row<'a>(member: &'a Member, outage: Option<&'a Finding>, catalog: &Catalog) -> Row<'a> {
     let need = |need: &'a crate::family::Need| Need {
         object: catalog.reference(&need.by),
         field: &need.field,
@@ -86,6 +106,7 @@ fn row<'a>(member: &'a Member, catalog: &Catalog) -> Row<'a> {
             Lookup::Unknown(gap) => gap.word(),
         },
         health: member.lookup.object().map(|object| &object.health),
+        operator_down: outage.map(|finding| finding.summary.as_str()),
         repeat: member.repeat,
         needed_by: member.needed_by.iter().map(need).collect(),
     }

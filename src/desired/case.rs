@@ -61,6 +61,7 @@ fn blank(desired: &Desired, live: Option<Arc<Object>>) -> Comparison {
         kept: Vec::new(),
         pruned: Vec::new(),
         refusal: None,
+        objection: None,
         caveats: Vec::new(),
         body: Err("its controller makes this change, and no apply would"),
     }
@@ -182,10 +183,17 @@ impl Case {
             Outcome::Unchanged => Method::Exact,
             Outcome::Server(_) => Method::DryRun,
             Outcome::Local(reason) => Method::Local(reason.clone()),
+            Outcome::Refused(failure)
+                if failure.kind == FailureKind::NotFound && failure.message.starts_with("namespaces") =>
+            {
+                comparison.objection = Some(failure.clone());
+                Method::Local("its namespace does not exist yet".to_owned())
+            }
             // A policy may refuse us any write, even one that changes nothing.
             Outcome::Refused(failure)
                 if changes.is_empty() && self.live.is_some() && failure.kind != FailureKind::NotFound =>
             {
+                comparison.objection = Some(failure.clone());
                 Method::Local(format!("the dry run was refused: {}", refused::words(failure)))
             }
             Outcome::Refused(failure) => {

@@ -87,27 +87,35 @@ impl<'a> Comparer<'a> {
         };
         if case.desired.standing != Standing::Wanted {
             // The server has taken this manifest before, so it is not troubled unless something differs.
-            let local =
-                self.finish(case, Outcome::Local("the server has taken this manifest before".to_owned()), &schema);
+            let local = self.finish(
+                case,
+                Outcome::Local("the server has taken this manifest before".to_owned()),
+                None,
+                &schema,
+            );
             if local.pending().next().is_none() && local.pruned.is_empty() {
                 return Ok(local);
             }
         }
         let mut outcome = self.ask(case, &case.body);
-        if matches!(&outcome, Outcome::Refused(failure) if names_unknown_field(failure)) {
+        let mut objection = None;
+        if let Outcome::Refused(failure) = &outcome
+            && names_unknown_field(failure)
+        {
             schema = schema.or_else(|| self.schema(case).ok());
             let mut body = Value::clone(&case.body);
             if schema.as_ref().is_some_and(|schema| !prune(&mut body, schema).is_empty()) {
+                objection = Some(failure.clone());
                 outcome = self.ask(case, &Arc::new(body));
             }
         }
-        let comparison = self.finish(case, outcome, &schema);
+        let comparison = self.finish(case, outcome, objection, &schema);
         let adds = comparison.differences.iter().any(|difference| matches!(difference.change.delta, Delta::Added(_)));
         Ok(match &comparison.method {
             Method::Local(reason)
                 if adds && schema.is_none() && comparison.refusal.is_none() && !self.view.is_loading() =>
             {
-                self.finish(case, Outcome::Local(reason.clone()), &self.schema(case).ok())
+                self.finish(case, Outcome::Local(reason.clone()), comparison.objection.clone(), &self.schema(case).ok())
             }
             _ => comparison,
         })
@@ -145,9 +153,6 @@ impl<'a> Comparer<'a> {
             Err(Gap::NotHeld) => local("an archive has no server to ask"),
             Err(Gap::Failed(failure)) => match failure.kind {
                 FailureKind::Forbidden if lacks_rights(&failure) => local("a dry run needs the right to patch"),
-                FailureKind::NotFound if failure.message.starts_with("namespaces") => {
-                    local("its namespace does not exist yet")
-                }
                 FailureKind::Unauthorized | FailureKind::Throttled | FailureKind::Slow | FailureKind::Unreachable => {
                     local(&format!("the dry run failed: {failure}"))
                 }
@@ -156,7 +161,13 @@ impl<'a> Comparer<'a> {
         }
     }
 
-    fn finish(&self, case: &Case, outcome: Outcome, schema: &Option<Arc<Schema>>) -> Arc<Comparison> {
+    fn finish(
+        &self,
+        case: &Case,
+        outcome: Outcome,
+        objection: Option<Failure>,
+        schema: &Option<Arc<Schema>>,
+    ) -> Arc<Comparison> {
         let (reply, words) = match &outcome {
             Outcome::Unchanged => (None, ""),
             Outcome::Server(reply) => (Some(reply.clone()), ""),
@@ -165,11 +176,14 @@ impl<'a> Comparer<'a> {
         };
         // The entry holds on to both, so that nothing else can take their addresses.
         let addresses = (reply.as_ref().map(Arc::as_ptr), schema.as_ref().map(Arc::as_ptr));
-        let entry = self.view.memo((case.id, addresses, words), || {
+        let objected = objection.as_ref().map(|failure| &failure.message);
+        let entry = self.view.memo((case.id, addresses, words, objected), || {
             let live = case.live.as_ref().map_or(Value::Null, |live| live.value());
             let custom = schema.as_ref().filter(|_| !case.desired.key.kind.is_built_in());
             let ownership = Ownership::with_atomic_maps(&live, |path| custom?.at(path).map(Schema::is_atomic));
-            (Arc::new(case.finish(&live, &ownership, &outcome, schema.as_deref())), reply.clone(), schema.clone())
+            let mut comparison = case.finish(&live, &ownership, &outcome, schema.as_deref());
+            comparison.objection = objection.clone().or(comparison.objection);
+            (Arc::new(comparison), reply.clone(), schema.clone())
         });
         entry.0.clone()
     }
@@ -180,8 +194,9 @@ fn version(desired: &Desired) -> &str {
 }
 
 fn lacks_rights(failure: &Failure) -> bool {
-    Refusal::parse(&failure.message)
-        .is_some_and(|refusal| matches!(refusal.cause, Cause::Forbidden { .. } | Cause::Escalation { .. }))
+    Refusal::parse(&failure.message).is_some_and(|refusal| {
+        matches!(refusal.cause, Cause::Forbidden { .. } | Cause::Escalation { .. } | Cause::OwnerFinalizers)
+    })
 }
 
 fn names_unknown_field(failure: &Failure) -> bool {

@@ -9,6 +9,7 @@ use super::{Desired, Kept, Refused, Source, Standing};
 use crate::diff::Change;
 use crate::fields::{FieldPath, Manager};
 use crate::object::{Object, ObjectKey};
+use crate::store::Failure;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Method {
@@ -59,6 +60,9 @@ pub struct Comparison {
     /// Fields of the manifest that the schema lacks.
     pub pruned: Vec<FieldPath>,
     pub refusal: Option<Refused>,
+    /// A refusal that the comparison went on from: of fields that the schema lacks, for want of the namespace,
+    /// or of a write that changes nothing.
+    pub objection: Option<Failure>,
     /// What could not be compared.
     pub caveats: Vec<&'static str>,
     pub(super) body: Result<Arc<Value>, &'static str>,

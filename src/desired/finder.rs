@@ -9,7 +9,7 @@ use super::encoding::Unreadable;
 use super::helm::{self, ReleaseId, Rendered};
 use super::rollout::{self, Cohort};
 use super::source::Form;
-use super::{Desired, Manifests, Revision, Standing, annotations};
+use super::{Desired, Manifests, Revision, Standing, annotations, releases};
 use crate::object::{Detail, Name, Object, ObjectKey};
 use crate::store::{Lookup, Unchecked, View};
 
@@ -70,7 +70,7 @@ impl<'a> Finder<'a> {
     }
 
     fn released(&self, object: &Object) -> Vec<Desired> {
-        let revisions = helm::releases_of(object).into_iter().flat_map(|id| self.release(id));
+        let revisions = releases::releases_of(self.view, object).into_iter().flat_map(|id| self.release(id));
         revisions.filter_map(|revision| revision.as_ref().as_ref().ok()?.desired(&object.key)).collect()
     }
 

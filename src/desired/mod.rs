@@ -15,6 +15,7 @@ mod manifests;
 mod omitted;
 mod predict;
 mod refused;
+pub mod releases;
 mod rollout;
 mod source;
 mod survey;

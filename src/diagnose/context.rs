@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::complaints::Complaints;
 use super::operator::{self, Operator, Operators, Search};
+use super::subjects::Subjects;
 use super::{Inputs, Scope};
 use crate::desired::{self, Comparison, Source};
 use crate::family::{Events, Family};
@@ -48,7 +49,28 @@ impl<'a> Context<'a> {
         let subjects = scope.subjects(view, &inputs.manifests);
         let rbac = Operators::survey(view, scope.namespace());
         let events = Events::read(view, scope.namespace());
-        let subjects = subjects?;
+        Some(Self::new(view, scope, inputs, subjects?, rbac, events))
+    }
+
+    /// Enough to find the operators and judge them, at a cost that does not grow with their resources.
+    pub(super) fn of_operators(view: &'a View<'a>, scope: &'a Scope<'a>, inputs: &'a Inputs) -> Self {
+        let rbac = Operators::survey(view, scope.namespace());
+        let context = Self::new(view, scope, inputs, scope.samples(view), rbac, Events::default());
+        if matches!(scope, Scope::Kind(query) if query.kind.is_built_in()) {
+            let is_home = |namespace: &str| scope.namespace().is_none_or(|own| own == namespace);
+            context.kinds.get_or_init(|| context.rbac.kinds_served_from(view, is_home).into_iter().cloned().collect());
+        }
+        context
+    }
+
+    fn new(
+        view: &'a View<'a>,
+        scope: &'a Scope<'a>,
+        inputs: &'a Inputs,
+        subjects: Subjects<'a>,
+        rbac: Operators,
+        events: Events,
+    ) -> Self {
         let mut context = Self {
             view,
             scope,
@@ -69,7 +91,7 @@ impl<'a> Context<'a> {
         let is_loose = |object: &Arc<Object>| context.places.get(&object.key).is_none_or(|place| place.distance.0);
         let loose: Vec<_> = subjects.surveyed.into_iter().filter(is_loose).collect();
         context.objects.extend(loose);
-        Some(context)
+        context
     }
 
     fn index(&mut self) {

@@ -4,6 +4,7 @@ mod complaints;
 mod context;
 mod facts;
 pub mod operator;
+mod outages;
 mod ranking;
 mod refused;
 mod releases;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use context::Context;
 use jiff::SignedDuration;
+pub use outages::Outages;
 use ranking::Sink;
 use serde::Serialize;
 
@@ -65,6 +67,8 @@ pub struct Report {
     /// Something changed so recently that it cannot be judged until [`REACTION`] has passed.
     #[serde(skip)]
     pub provisional: bool,
+    #[serde(skip)]
+    pub outages: Outages,
 }
 
 /// Judges what is held so far. The report is final once the view is no longer loading.
@@ -84,10 +88,21 @@ pub fn why(view: &View, scope: &Scope, inputs: &Inputs) -> Report {
     let absent = scope.target().cloned().or(namespace).filter(|key| view.get_metadata(key).is_absent());
     Report {
         absent,
+        outages: Outages::of(&context, &findings),
         findings,
         unchecked,
         operators: context.operators().to_vec(),
         provisional: context.is_provisional.get(),
         checked: context.objects.len().max(inputs.manifests.iter().len()),
     }
+}
+
+/// Only whether the operators work, for a scope that is too large to judge or a screen that gives no causes.
+pub fn operators(view: &View, scope: &Scope) -> Report {
+    let inputs = Inputs::default();
+    let context = Context::of_operators(view, scope, &inputs);
+    let mut sink = Sink::default();
+    rules::operator_down(&context, &mut sink);
+    let (findings, _) = sink.ranked(&context);
+    Report { outages: Outages::of(&context, &findings), findings, ..Report::default() }
 }

@@ -34,6 +34,15 @@ impl Sink {
         self.causes.iter().any(|cause| cause.code == code && cause.is_alarm() && cause.object == *object)
     }
 
+    /// Adds evidence to the first warning or error among the causes that fits, and says whether one does.
+    pub fn confirm(&mut self, fits: impl Fn(&Finding) -> bool, evidence: Evidence) -> bool {
+        let Some(cause) = self.causes.iter_mut().find(|cause| cause.is_alarm() && fits(cause)) else { return false };
+        if cause.evidence.iter().all(|known| known.source != evidence.source) {
+            cause.evidence.push(evidence);
+        }
+        true
+    }
+
     /// A check that could not be made. Lists that could not be read are noted without this.
     pub fn unchecked(&mut self, what: impl Into<String>, why: impl Into<String>) {
         self.unchecked.push(Unchecked { what: what.into(), why: why.into() });

@@ -9,12 +9,14 @@ use super::Scope;
 use crate::desired::Manifests;
 use crate::family::{Family, Kin, Reach, pod_spec_path};
 use crate::object::{GroupKind, Object, ObjectKey, Selector, text};
-use crate::store::{Gap, Pace, Query, View};
+use crate::store::{Gap, Origin, Pace, Query, Resource, View};
 
 /// Past this many namespaces, one survey of the cluster is cheaper than one of each.
 const MOST_NAMESPACES: usize = 3;
 /// The most Secrets that are watched whole, the latest written first.
 const MOST_SECRETS: usize = 8;
+/// So many resources of a kind tell under which name their operator writes.
+const SAMPLES: usize = 3;
 
 /// Kinds that change all the time by design.
 pub(super) const SELF_RENEWING: &[&str] = &["Lease", "Endpoints", "EndpointSlice", "Node"];
@@ -54,6 +56,31 @@ impl<'a> Scope<'a> {
             Self::Namespace { .. } => view.catalog().resources().iter().map(|kind| kind.kind.clone()).collect(),
             _ => self.target().map(|key| key.kind.clone()).into_iter().collect(),
         }
+    }
+
+    /// One family, or else a few resources of each custom kind that is held already.
+    pub(super) fn samples(&self, view: &View) -> Subjects<'a> {
+        let queries = match self {
+            Self::Kind(query) => vec![query.clone()],
+            Self::Namespace { namespace, selector } => {
+                let query = |resource: &Arc<Resource>| {
+                    let namespace = namespace.as_deref().filter(|_| resource.namespaced);
+                    Query::new(resource.kind.clone(), namespace).labelled(selector.clone())
+                };
+                view.catalog().resources().iter().map(query).collect()
+            }
+            _ => return self.subjects(view, &Manifests::default()).unwrap_or_default(),
+        };
+        let mut surveyed = Vec::new();
+        for query in queries.into_iter().filter(|query| !query.kind.is_built_in()) {
+            if view.origin() == Origin::Archive {
+                surveyed.extend(view.list(query).objects.into_iter().take(SAMPLES));
+            } else if view.held(&query) > 0 {
+                let held = view.feed(&query, Pace::Watch).into_iter().flat_map(|feed| feed.objects(None));
+                surveyed.extend(held.take(SAMPLES).cloned());
+            }
+        }
+        Subjects { families: Vec::new(), surveyed }
     }
 
     /// None while a wide survey is still arriving, since judging a part of it would be wasted.

@@ -7,9 +7,11 @@ use kube::core::Version;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::CHECK_FIRST;
 use super::installed::Installed;
-use crate::definitions::crd_name;
-use crate::desired::{self, Manifest, Manifests, ReleaseCrd};
+use crate::definitions::{crd_key, crd_name};
+use crate::desired::{self, Manifest, Manifests, ReleaseCrd, releases};
+use crate::fields::Ownership;
 use crate::finding::Severity;
 use crate::object::GroupKind;
 use crate::plan::Repair;
@@ -29,6 +31,12 @@ pub struct Incoming {
     /// Whether it is yet to be applied. A chart's CRD may have been overtaken on purpose.
     #[serde(skip)]
     pub(super) is_due: bool,
+    /// A chart's later CRD, where nothing shows that the installed one is that release's to upgrade.
+    #[serde(skip)]
+    pub(super) is_foreign: bool,
+    /// Another release that is behind has a different one.
+    #[serde(skip)]
+    is_contested: bool,
     #[serde(skip)]
     pub(super) stamp: u64,
     #[serde(skip)]
@@ -42,15 +50,24 @@ impl Incoming {
     }
 
     pub(super) fn how_to_install(&self) -> String {
-        match self.is_file {
+        let how = match self.is_file {
             true => format!("apply the CRD from {} before the rest (helm upgrade never applies crds/)", self.source),
-            false => "apply the chart's CRDs, as helm upgrade does not (helm show crds CHART | kubectl apply --server-side -f -)".to_owned(),
+            false => {
+                "apply the chart's CRD, as helm upgrade does not (helm show crds CHART --version VERSION prints it)"
+                    .to_owned()
+            }
+        };
+        let breaking = self.changes.iter().find(|change| change.effect == Effect::Breaking);
+        match breaking {
+            Some(change) => format!("{how}. It has breaking changes ({change}), so {CHECK_FIRST}"),
+            None => how,
         }
     }
 
     /// Offered only when nothing can break by it.
     pub(super) fn harmless_upgrade(&self) -> Option<Repair> {
-        let is_harmless = self.changes.iter().all(|change| change.effect == Effect::Safe);
+        let is_wanted = self.is_file || self.is_due && !self.is_contested;
+        let is_harmless = is_wanted && self.changes.iter().all(|change| change.effect == Effect::Safe);
         (is_harmless && self.manifest["apiVersion"] == "apiextensions.k8s.io/v1")
             .then(|| Repair::Apply { manifests: vec![self.manifest.clone()] })
     }
@@ -60,14 +77,13 @@ impl Incoming {
 pub(super) struct Candidates<'a> {
     pub manifests: &'a Manifests,
     charts: Vec<ReleaseCrd>,
+    /// Where to look when the user may not look everywhere.
+    namespace: Option<String>,
 }
 
 impl<'a> Candidates<'a> {
     pub fn gather(view: &View, manifests: &'a Manifests, near: &[String], namespace: Option<&str>) -> Self {
-        let mut charts = desired::helm_crds(view, near, namespace);
-        let mut seen = BTreeSet::new();
-        charts.retain(|chart| seen.insert(chart.stamp));
-        Self { manifests, charts }
+        Self { manifests, charts: desired::helm_crds(view, near, namespace), namespace: namespace.map(str::to_owned) }
     }
 
     /// The one in the files, or else those in charts, each compared with the installed one.
@@ -77,16 +93,65 @@ impl<'a> Candidates<'a> {
                 installed.map(|old| view.memo((old.stamp, stamp), || old.changes_to(&crd))).unwrap_or_default();
             let is_due =
                 !changes.is_empty() && (is_file || installed.is_some_and(|old| is_later(&crd, &old.crd, &changes)));
-            Incoming { source, changes, crd, is_file, is_due, stamp, manifest: manifest.clone() }
+            let (is_foreign, is_contested) = (false, false);
+            Incoming {
+                source,
+                changes,
+                crd,
+                is_file,
+                is_due,
+                is_foreign,
+                is_contested,
+                stamp,
+                manifest: manifest.clone(),
+            }
         };
         if let Some((file, crd)) = crds_in(view, self.manifests).find(|(_, crd)| crd.name == name) {
             return vec![incoming(crd, file.place(), true, file.stamp, &file.value)];
         }
         let charts = self.charts.iter().filter(|chart| chart.value["metadata"]["name"] == name).filter_map(|chart| {
             let crd = parse(view, chart.stamp, &chart.value)?;
-            Some(incoming(crd, chart.revision.to_string(), false, chart.stamp, &chart.value))
+            let incoming = incoming(crd, chart.revision.to_string(), false, chart.stamp, &chart.value);
+            let is_foreign = incoming.is_due && installed.is_some_and(|installed| !self.is_own(view, chart, installed));
+            Some(Incoming { is_due: incoming.is_due && !is_foreign, is_foreign, ..incoming })
         });
-        charts.collect()
+        let mut charts: Vec<_> = charts.collect();
+        charts.sort_by_key(|chart| !chart.is_due);
+        let mut seen = BTreeSet::new();
+        charts.retain(|chart| seen.insert(chart.stamp));
+        let is_contested = charts.iter().filter(|chart| chart.is_due).count() > 1;
+        charts.into_iter().map(|chart| Incoming { is_contested, ..chart }).collect()
+    }
+
+    /// Whether the installed CRD is an earlier one of this chart's release. Charts bundle other projects' CRDs too, and
+    /// Helm records neither `--skip-crds` nor that it found one installed already.
+    fn is_own(&self, view: &View, chart: &ReleaseCrd, installed: &Installed) -> bool {
+        let (crd, release) = (&installed.crd, &chart.revision);
+        let object = view.get(&crd_key(&crd.name)).found();
+        let is_marked_for_another = object.as_ref().is_some_and(|object| {
+            object.annotation("meta.helm.sh/release-name").is_some_and(|name| *name != *release.name)
+                || object.labels().any(|(key, _)| key.starts_with("operators.coreos.com/"))
+        });
+        let is_installed_copy = |other: &ReleaseCrd| {
+            let copy = (other.value["metadata"]["name"] == *crd.name).then(|| parse(view, other.stamp, &other.value));
+            copy.flatten().is_some_and(|copy| {
+                view.memo((installed.stamp, other.stamp), || installed.changes_to(&copy)).is_empty()
+            })
+        };
+        if is_marked_for_another
+            || desired::helm_crds(view, &[], self.namespace.as_deref()).iter().any(is_installed_copy)
+        {
+            return false;
+        }
+        // A dump may have no managedFields, and not every user may read the CRD.
+        let may_be_helms = object.is_none_or(|object| {
+            let ownership = view.memo(("ownership", object.content_stamp()), || Ownership::of(&object.value()));
+            let entries = ownership.entries();
+            entries.is_empty() || entries.iter().any(|entry| entry.manager.name.contains("helm"))
+        });
+        // A first revision that had installed the CRD would have installed its own copy.
+        release.number > 1 && may_be_helms
+            || releases::brings_operator_role(view, release, &crd.group, &crd.names.plural)
     }
 }
 

@@ -25,6 +25,9 @@ use crate::finding::Finding;
 use crate::object::{GroupKind, Object};
 use crate::store::{Query, Unchecked, View};
 
+/// Goes with any advice to apply a CRD, since resources lose the values that its schema lacks.
+pub const CHECK_FIRST: &str = "check first which values resources would lose by it, with kubectl operand crds -f FILE";
+
 /// What a diagnosis is about. Built-in kinds and their objects are passed over.
 pub struct Subject<'a> {
     /// Kinds to look at even if none of their resources could be read.

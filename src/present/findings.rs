@@ -3,7 +3,7 @@
 use super::{Anchor, Line, Role};
 use crate::diagnose::Report;
 use crate::diagnose::operator::{Operator, Sureness};
-use crate::finding::{Certainty, Finding, Severity};
+use crate::finding::{Certainty, Code, Finding, Severity};
 use crate::object::age;
 
 /// Labels stand in a column this wide, which leaves a narrow pane room for the text.
@@ -42,7 +42,8 @@ pub fn lines(findings: &[Finding], fix: Fixer) -> Vec<Line> {
 pub fn report(report: &Report, fix: Fixer, now: jiff::Timestamp) -> Vec<Line> {
     let mut all = Vec::new();
     if !report.findings.iter().any(Finding::is_alarm) {
-        let is_clean = report.unchecked.is_empty() && report.absent.is_none() && report.checked > 0;
+        let is_clean =
+            !lacks_operator(report) && report.unchecked.is_empty() && report.absent.is_none() && report.checked > 0;
         let (role, mark) = if is_clean { (Role::Good, "✓ ") } else { (Role::Dim, "· ") };
         all.push(Line::new(role, mark).and(Role::Strong, verdict(report)).hanging(2));
         all.extend((!report.findings.is_empty()).then(Line::blank));
@@ -56,12 +57,22 @@ pub fn report(report: &Report, fix: Fixer, now: jiff::Timestamp) -> Vec<Line> {
 
 /// What to say when there is no warning or error.
 pub fn verdict(report: &Report) -> String {
-    let but = if report.unchecked.is_empty() { "" } else { ", but not everything could be checked" };
+    let but = if lacks_operator(report) {
+        ", but an operator does not seem to run"
+    } else if !report.unchecked.is_empty() {
+        ", but not everything could be checked"
+    } else {
+        ""
+    };
     match (&report.absent, report.checked) {
         (Some(key), _) => format!("{key} does not exist."),
         (None, 0) => format!("There is nothing here to judge{but}."),
         (None, checked) => format!("No fault found in {}{but}.", super::count(checked, "object")),
     }
+}
+
+fn lacks_operator(report: &Report) -> bool {
+    report.findings.iter().any(|finding| finding.code == Code::OperatorDown)
 }
 
 pub(super) fn describe(operator: &Operator, now: jiff::Timestamp) -> String {

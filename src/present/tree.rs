@@ -66,13 +66,19 @@ pub fn status(object: &Object) -> Line {
     }
 }
 
+/// A workload that is scaled to 0 lacks nothing, but it does not run either, so it gets no tick.
+pub fn health_mark(object: &Object) -> Line {
+    let is_idle = object.health.state == State::Ready && &*object.health.reason == "0/0";
+    Line::mark(if is_idle { State::Unreported } else { object.health.state })
+}
+
 fn is_dispensable(member: &Member) -> bool {
     !member.needed_by.is_empty() && member.needed_by.iter().all(|need| need.optional || need.guessed)
 }
 
 fn mark(member: &Member) -> Line {
     match &member.lookup {
-        Lookup::Found(object) => Line::mark(object.health.state),
+        Lookup::Found(object) => health_mark(object),
         Lookup::Absent if is_dispensable(member) => Line::mark(State::Unreported),
         Lookup::Absent => Line::mark(State::Failed),
         Lookup::Unknown(_) => Line::new(Role::Dim, "? "),

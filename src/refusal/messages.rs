@@ -34,7 +34,7 @@ const fn wording(literal: &'static str, pattern: &'static str, read: Reader) -> 
     Wording { literal, pattern: Pattern::new(pattern), read }
 }
 
-static WORDINGS: [Wording; 39] = [
+static WORDINGS: [Wording; 40] = [
     wording(
         "strict decoding error",
         r"(?:(?<kind>\w+) in version \S+ cannot be handled as a \w+: )?strict decoding error: ",
@@ -147,6 +147,12 @@ static WORDINGS: [Wording; 39] = [
         |found, rest| {
             denied(Denier::Policy { name: found.owned("policy")?, binding: found.owned("binding") }, line(rest))
         },
+    ),
+    // A MutatingAdmissionPolicy's message does not name its kind.
+    wording(
+        " denied request",
+        r"\bpolicy '+(?<policy>[^'\s]+)'+(?: with binding '+[^'\s]+'+)? denied request:",
+        |found, rest| denied(Denier::MutatingPolicy(found.owned("policy")?), line(rest)),
     ),
     // Only after "is forbidden": a warning, which refuses nothing, says "would violate".
     wording("violates PodSecurity", r#"violates PodSecurity "(?<level>[^"\s]+)":"#, |found, rest| {

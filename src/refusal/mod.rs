@@ -25,6 +25,10 @@ const MAX_REFUSALS: usize = 32;
 /// The most bytes of a message that are kept as evidence.
 const MAX_TEXT: usize = 1500;
 
+/// Failures of the server itself, which the next attempt does not meet.
+static PASSING: Pattern = Pattern::new(r"(?i)etcdserver|timed? ?out|context (?:canceled|deadline)|rpc error");
+static PATCHED: Pattern = Pattern::new(r#"(?s)patch: Invalid value: "(?:\{.*\}|map\[.*\])": "#);
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Refusal {
     pub object: Named,
@@ -151,6 +155,8 @@ pub enum Cause {
     UnsupportedPatch,
     /// The server gave no reason, as for a JSON patch that does not apply.
     Rejected,
+    /// A write was refused in words that are not known here. Only the text tells why.
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -176,6 +182,7 @@ pub enum Denier {
         name: String,
         binding: Option<String>,
     },
+    MutatingPolicy(String),
     /// The Pod Security level, such as `restricted:latest`.
     PodSecurity(String),
     LimitRange,
@@ -246,6 +253,33 @@ impl Refusal {
             }
         }
         refusals
+    }
+
+    /// The server's answer to a write of this object, which is known to have failed, whatever its words.
+    pub fn of_answer(message: &str, object: &Named) -> Self {
+        Self::parse(message).unwrap_or_else(|| Self::unknown(message, object.clone()))
+    }
+
+    /// As [`Self::of_answer`] for a write in an audit log. None for a failure that says nothing of what was sent,
+    /// such as a timeout, or the `not found` that a controller expects.
+    pub fn of_audited_write(code: u16, message: &str, object: &Named) -> Option<Self> {
+        let is_verdict = matches!(code, 400 | 403 | 413 | 415 | 422) || code == 500 && !PASSING.is_in(message);
+        (is_verdict && !message.is_empty()).then(|| Self::of_answer(message, object))
+    }
+
+    /// Every refused write in the description of a failed Helm revision, whatever its words.
+    pub fn of_release(description: &str) -> Vec<Self> {
+        let errors = description.split(" && ").flat_map(str::lines).filter(|error| Self::parse(error).is_none());
+        let unknown = errors.filter_map(wrappers::helm_write).map(|(object, answer)| Self::unknown(answer, object));
+        Self::find_all(description).into_iter().chain(unknown).take(MAX_REFUSALS).collect()
+    }
+
+    fn unknown(message: &str, object: Named) -> Self {
+        let plain = Plain::new(message);
+        // The error of a patch quotes the whole object, and gives its reason after it.
+        let reason = PATCHED.first(plain.as_str()).map_or(plain.as_str(), |quoted| quoted.after());
+        let text = shortened(secrets::without_values(reason, &object).trim(), MAX_TEXT);
+        Self { object, cause: Cause::Other, manager: None, text }
     }
 
     /// A quick test on raw bytes: false means that [`Refusal::find_all`] finds nothing.

@@ -317,3 +317,22 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_write_that_is_known_to_have_failed_is_a_refusal_in_any_words() {
+    let causes = |description| -> Vec<_> {
+        Refusal::of_release(description).into_iter().map(|it| (it.object.name.unwrap_or_default(), it.text)).collect()
+    };
+    let helm_3 = r#"Upgrade "a" failed: cannot patch "web" with kind Deployment:  "" is invalid: patch: Invalid value: "map[env:hunter2]": quantities must match && cannot patch "db" with kind Service: no such thing"#;
+    let pair = |name: &str, text: &str| (name.to_owned(), text.to_owned());
+    assert_eq!(causes(helm_3), [pair("web", "quantities must match"), pair("db", "no such thing")]);
+    assert_eq!(causes(r#"Upgrade "a" failed: context deadline exceeded"#), []);
+
+    let audited = |code, message| Refusal::of_audited_write(code, message, &Named::default()).map(|it| it.cause);
+    assert_eq!(audited(403, r#"pods "p" is forbidden: not on Fridays"#), Some(Cause::Other));
+    assert_eq!(audited(500, "failed to convert new object"), Some(Cause::Other));
+    assert_eq!(audited(500, "etcdserver: leader changed"), None);
+    assert_eq!(audited(404, r#"pods "p" not found"#), None);
+    let denied = audited(422, r#"pods "p" is forbidden: policy 'x' with binding 'y' denied request: no such key"#);
+    assert_eq!(denied, Some(Cause::Denied { by: Denier::MutatingPolicy("x".into()), reason: "no such key".into() }));
+}

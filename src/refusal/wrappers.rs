@@ -52,6 +52,19 @@ static WRAPPERS: [(&str, Pattern); 9] = [
     ("watch *", Pattern::new(r"watch \*(?<version>v\d\w*)\.(?<kind>[A-Z]\w+)")),
 ];
 
+/// What Helm 3 and 4 put before the server's answer to a write.
+static HELM_WRITE: Pattern = Pattern::new(
+    r#"(?:cannot patch "\S+" with kind \w+|failed for object \S+ \S*, Kind=\w+|failed to (?:create resource|replace object)): "#,
+);
+
+/// The object and the server's answer, if one of Helm's errors is about a write.
+pub(super) fn helm_write(error: &str) -> Option<(Named, &str)> {
+    let wrapper = HELM_WRITE.all(error).last()?;
+    let mut object = Named::default();
+    complete(&mut object, error.get(..wrapper.span().end)?);
+    Some((object, wrapper.after()))
+}
+
 /// Reads the groups `kind`, `resource`, `group`, `version`, `namespace` and `name`.
 ///
 /// The server's `type` is a kind or a resource, with its group: `Deployment.apps`, `deployments.apps`.

@@ -26,13 +26,21 @@ pub(super) struct Diagnosis {
     pub marks: Arc<HashMap<ObjectKey, usize>>,
     pub comparisons: Arc<Vec<Arc<Comparison>>>,
     pub loading: bool,
-    /// Nothing was judged, since that would have meant reading too much.
+    /// Only the operators were judged, since more would have meant reading too much.
     pub skipped: bool,
 }
 
 impl Diagnosis {
     pub fn of(view: &View, scope: &Scope, lens: &Lens) -> Self {
-        let report = diagnose::why(view, scope, &lens.inputs);
+        Self::marking(view, diagnose::why(view, scope, &lens.inputs))
+    }
+
+    /// Only whether the operators work, which costs the same at any size.
+    pub fn of_operators(view: &View, scope: &Scope, _: &Lens) -> Self {
+        Self { skipped: true, ..Self::marking(view, diagnose::operators(view, scope)) }
+    }
+
+    fn marking(view: &View, report: Report) -> Self {
         let mut marks = HashMap::new();
         for (index, finding) in report.findings.iter().enumerate().filter(|(_, finding)| finding.is_alarm()) {
             for key in [finding.object.key()].into_iter().chain(finding.affects.iter().cloned()) {
@@ -49,9 +57,11 @@ impl Diagnosis {
             let path = format!("{}?limit=1", resource.path(resource.version(), scope.namespace(), None));
             view.ask(Question::Table { path, as_of: 0 }).ok()?.body["metadata"]["remainingItemCount"].as_u64()
         };
-        let skipped = BULKY.0.iter().filter_map(size).fold(0, u64::saturating_add) > BULKY.1;
-        if skipped || view.is_loading() {
-            return Self { skipped, loading: view.is_loading(), ..Self::default() };
+        if BULKY.0.iter().filter_map(size).fold(0, u64::saturating_add) > BULKY.1 {
+            return Self::of_operators(view, scope, lens);
+        }
+        if view.is_loading() {
+            return Self { loading: true, ..Self::default() };
         }
         Self::of(view, scope, lens)
     }
@@ -67,7 +77,15 @@ impl Diagnosis {
     }
 
     pub fn about(&self, key: &ObjectKey) -> Option<&Finding> {
-        self.report.findings.get(*self.marks.get(key)?)
+        self.report.findings.get(self.marks.get(key).copied().or_else(|| self.report.outages.about(key))?)
+    }
+
+    /// Whether every object has a mark of the same severity in both.
+    pub fn marks_as(&self, other: &Self) -> bool {
+        let severities = |of: &Self| of.report.findings.iter().map(|finding| finding.severity).collect::<Vec<_>>();
+        self.marks == other.marks
+            && self.report.outages == other.report.outages
+            && severities(self) == severities(other)
     }
 
     /// `1 error, 2 warnings`.

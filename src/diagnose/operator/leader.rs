@@ -42,6 +42,13 @@ impl Leader {
         }
     }
 
+    /// The Leases of these names in any namespace. None if they cannot all be read.
+    pub fn all(view: &View, is_named: impl Fn(&str) -> bool) -> Option<Vec<Self>> {
+        let leases = view.sweep(Query::new(lease_kind(), None));
+        let named = leases.objects.into_iter().filter(|lease| is_named(lease.name()));
+        leases.gap.is_none().then(|| named.map(Self::read).collect())
+    }
+
     /// By convention a holder is a Pod's name, then `_` and a random id.
     pub fn pod(&self) -> &str {
         self.holder.split('_').next().unwrap_or_default()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::grants::{Grant, Grants, Right};
 use super::{Operator, Search, Sureness, Template, leader};
 use crate::object::{GroupKind, Object, ObjectKey};
-use crate::store::{Gap, Query, Resource, View};
+use crate::store::{Access, Gap, Query, Question, Resource, View};
 
 /// The most namespaces whose workloads are listed for one kind.
 const MOST_NAMESPACES: usize = 6;
@@ -101,11 +101,16 @@ impl Operators {
         self.grants.dangling(account)
     }
 
-    /// The kinds whose status some account of these namespaces may write.
-    pub fn kinds_served_from<'v>(&self, view: &View<'v>, namespaces: &BTreeSet<&str>) -> Vec<&'v GroupKind> {
+    /// The accounts that a role lets change a kind.
+    pub fn writers_of(&self, view: &View, kind: &GroupKind) -> Vec<ObjectKey> {
+        let grants = view.catalog().get(kind).into_iter().flat_map(|resource| self.grants.on(resource));
+        grants.filter(|grant| grant.right > Right::Watch).map(|grant| grant.account).collect()
+    }
+
+    /// The kinds whose status some account of the accepted namespaces may write.
+    pub fn kinds_served_from<'v>(&self, view: &View<'v>, is_home: impl Fn(&str) -> bool) -> Vec<&'v GroupKind> {
         let is_here = |grant: &Grant| {
-            grant.right == Right::WriteStatus
-                && grant.account.namespace.as_deref().is_some_and(|at| namespaces.contains(at))
+            grant.right == Right::WriteStatus && grant.account.namespace.as_deref().is_some_and(&is_home)
         };
         let custom = view.catalog().resources().iter().filter(|resource| !resource.kind.is_built_in());
         custom.filter(|resource| self.grants.on(resource).iter().any(is_here)).map(|resource| &resource.kind).collect()
@@ -129,6 +134,17 @@ impl Operators {
     /// An operator may be cluster-admin, or have lost its role, or RBAC may be closed to us.
     fn named(&self, view: &View, resource: &Resource, managers: &[String], gap: &mut Option<Gap>) -> Vec<Candidate> {
         let mut everywhere = |kind: GroupKind| {
+            // A user who is kept from RBAC is most often kept to a namespace, and should not read outside it.
+            if self.namespace.is_some() && self.grants.gap.as_ref().is_some_and(Gap::is_forbidden) {
+                match may_list_everywhere(view, &kind) {
+                    Ok(false) => return view.sweep(Query::new(kind, self.namespace.as_deref()).metadata()).objects,
+                    Err(Gap::Loading) => {
+                        *gap = Some(Gap::Loading);
+                        return Vec::new();
+                    }
+                    Ok(true) | Err(_) => {}
+                }
+            }
             let mut listing = view.sweep(Query::new(kind.clone(), None).metadata());
             *gap = listing.gap.clone().or(gap.take());
             if listing.gap.as_ref().is_some_and(Gap::is_forbidden) && self.namespace.is_some() {
@@ -155,6 +171,12 @@ impl Operators {
         });
         whole.map(|workload| Candidate { workload, grant: None, score: 0, reasons: Vec::new() }).collect()
     }
+}
+
+fn may_list_everywhere(view: &View, kind: &GroupKind) -> Result<bool, Gap> {
+    let resource = view.catalog().get(kind).ok_or(Gap::NotHeld)?.plural.clone();
+    let access = Access { verb: "list".to_owned(), group: kind.group.to_string(), resource, ..Access::default() };
+    Ok(view.ask(Question::Access(access))?.body["status"]["allowed"] == true)
 }
 
 fn granted(view: &View, resource: &Resource, grants: &[Grant], gap: &mut Option<Gap>) -> Vec<Candidate> {

@@ -3,6 +3,7 @@
 use super::attempt::Attempt;
 use crate::desired::{LAST_APPLIED, Manifest};
 use crate::diagnose::Context;
+use crate::diff::Delta;
 use crate::fields::FieldPath;
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::object::{Object, text};
@@ -61,12 +62,20 @@ pub(super) fn foresee(context: &Context) -> Vec<Finding> {
             certainty: Certainty::Inferred,
             fields: vec![FieldPath::of(["metadata", "annotations", LAST_APPLIED])],
             evidence: [Evidence::new("file", manifest.place())].into_iter().chain(applied).collect(),
-            fix: Some(Repair::Apply { manifests: vec![manifest.value.clone()] }),
+            fix: (severity == Severity::Error && !removes_fields(context, manifest))
+                .then(|| Repair::Apply { manifests: vec![manifest.value.clone()] }),
             cause: Some(manifest.reference().to_string()),
             ..Finding::new(Code::AnnotationTooLong, severity, manifest.reference(), summary, NEXT.to_owned())
         })
     };
     manifests.iter().filter_map(of_manifest).collect()
+}
+
+/// How the object will be applied is a guess, and no ground for removing anything.
+fn removes_fields(context: &Context, manifest: &Manifest) -> bool {
+    let own = context.comparisons().iter().filter(|comparison| *comparison.key() == manifest.key);
+    own.flat_map(|comparison| &comparison.differences)
+        .any(|difference| matches!(difference.change.delta, Delta::Removed(_)))
 }
 
 fn annotated_size(manifest: &Manifest) -> usize {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::manifests::changes_nothing;
 use super::sightings::{Sighting, Source};
 use crate::desired::keyed;
 use crate::diagnose::Context;
@@ -199,6 +200,9 @@ impl Attempt<'_> {
         finding.evidence.insert(0, Evidence::new(source, format!("{place}{times}{last}{when}\n{}", seen.said.text)));
         let writer = self.managers().into_iter().next().filter(|writer| !finding.managers.contains(writer));
         finding.managers.extend(writer);
+        if matches!(&self.sighting.source, Source::DryRun(comparison) if changes_nothing(comparison)) {
+            finding.severity = finding.severity.min(Severity::Warning);
+        }
         finding.related.extend(self.reference());
         finding.related.extend(self.held_up());
         finding

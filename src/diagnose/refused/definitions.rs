@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::attempt::{Attempt, CONFIRMED};
 use crate::definitions::{crd_of, schema_of};
 use crate::diagnose::words;
+use crate::drift::CHECK_FIRST;
 use crate::fields::FieldPath;
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::object::{GroupKind, ObjectKey, ObjectRef};
@@ -13,7 +14,9 @@ use crate::refusal::{Cause, FailedCall, FieldError, Problem, Refusal};
 use crate::schema::{Schema, Type};
 use crate::store::{Gap, Query};
 
-const UPGRADE_CRD: &str = "apply the CRD of the release that is running: Helm does not upgrade crds/";
+fn upgrade_crd() -> String {
+    format!("apply the CRD of the release that is running, as Helm does not upgrade crds/. But {CHECK_FIRST}")
+}
 
 pub(super) fn is_about_crd(finding: &Finding) -> bool {
     finding.object.key().kind == GroupKind::crd()
@@ -70,11 +73,11 @@ pub(super) fn mismatch(attempt: &Attempt, errors: &[FieldError]) -> Option<Findi
         _ => format!("{whose} does not accept its {}: {}", first.path, first.detail),
     };
     let next = if crd.is_some() {
-        UPGRADE_CRD
+        upgrade_crd()
     } else {
-        "correct the field's name, or use a release that supports this Kubernetes version"
+        "correct the field's name, or use a release that supports this Kubernetes version".to_owned()
     };
-    let mut finding = attempt.finding(Code::SchemaMismatch, &reason, next.to_owned())?;
+    let mut finding = attempt.finding(Code::SchemaMismatch, &reason, next)?;
     if let (Problem::WrongType { expected }, true) = (&first.problem, is_decoding(first)) {
         finding.summary = format!(
             "{} cannot read its {} resources: it expects {expected} in {}, and one has another type",
@@ -82,8 +85,7 @@ pub(super) fn mismatch(attempt: &Attempt, errors: &[FieldError]) -> Option<Findi
             kind.kind,
             first.path
         );
-        finding.next =
-            "apply the CRD of the release that is running, and correct that field in the stored resources".to_owned();
+        finding.next = format!("correct that field in the stored resources, and {}", upgrade_crd());
     } else if schema.is_ok() && first.problem != Problem::Other {
         finding.evidence.push(Evidence::new(CONFIRMED, "the schema has not changed in that since"));
     }
@@ -129,7 +131,7 @@ pub(super) fn pruned(attempt: &Attempt, path: &FieldPath) -> Option<Finding> {
     Some(Finding {
         certainty: Certainty::Inferred,
         fields: vec![path.clone()],
-        ..Finding::new(Code::PrunedField, Severity::Warning, crd, summary, UPGRADE_CRD.to_owned())
+        ..Finding::new(Code::PrunedField, Severity::Warning, crd, summary, upgrade_crd())
     })
 }
 
@@ -222,8 +224,9 @@ pub(super) fn removed_version(attempt: &Attempt, stored: bool) -> Option<Finding
     let crd = crd_reference(attempt, kind)?;
     let (reason, next, fix) = if stored {
         context.view.sweep(Query::new(kind.clone(), attempt.namespace()).metadata()).gap?;
-        let next =
-            format!("add {version} back to the CRD's spec.versions, migrate the objects, and only then remove it");
+        let next = format!(
+            "add {version} back to the CRD's spec.versions with its former schema, migrate the objects, and only then remove it"
+        );
         (format!("some are stored as {version}, which CRD {} no longer has", crd.name), next, None)
     } else {
         let object = attempt.found().or(attempt.resource.as_ref())?;
@@ -242,7 +245,7 @@ pub(super) fn removed_version(attempt: &Attempt, stored: bool) -> Option<Finding
         );
         (
             reason,
-            "drop that entry: the values stay".to_owned(),
+            "drop that entry. The values stay, but the next apply may then overwrite them, or remove those that it shared".to_owned(),
             Some(Repair::DropManager { object: object.key.clone(), manager: entry, fields: None }),
         )
     };

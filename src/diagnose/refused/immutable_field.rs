@@ -1,16 +1,20 @@
 //! `immutable-field`: the write changes a field that is fixed when the object is created.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value};
 
 use super::attempt::{Attempt, CONFIRMED};
 use super::manifests::refused_too;
+use super::replacing::Remedy;
+use crate::desired::Comparison;
 use crate::diagnose::words;
 use crate::fields::FieldPath;
 use crate::finding::{Certainty, Code, Evidence, Finding};
 use crate::object::quantity::Quantity;
 use crate::object::{items, text};
 use crate::plan::Repair;
-use crate::refusal::{Change, FieldError, Pattern, Problem, shortened};
+use crate::refusal::{Change, FieldError, Pattern, Problem, Refusal, shortened};
 use crate::store::Question;
 
 /// The fields of a StatefulSet's spec that no version lets change.
@@ -79,16 +83,24 @@ pub(super) fn judge(attempt: &Attempt, errors: &[&FieldError]) -> Option<Finding
         Certainty::Inferred => format!("it seems to change {names}{change}, which is immutable"),
         Certainty::Observed => format!("it changes {names}{change}, which is immutable"),
     };
-    let (remedy, is_replaceable) = remedy(attempt, kind, &first.path);
+    let paths: Vec<_> = frozen.iter().map(|field| field.path.clone()).collect();
+    let remedy = Remedy::of(attempt, kind, &paths);
     let advice =
         if is_unnamed { "pass the wanted manifest with -f, or --audit-log, to see the field. Then " } else { "" };
-    let replacement =
-        refused_too(attempt).and_then(|comparison| comparison.applicable().ok().cloned()).filter(|_| is_replaceable);
+    // Only the server's word on this very manifest is ground for deleting the object.
+    let is_proven = |comparison: &&Arc<Comparison>| {
+        let refusal = comparison.refusal.as_ref().and_then(|refused| Refusal::parse(&refused.failure.message));
+        refusal.is_some_and(|refusal| refusal.is_immutable()) && first.certainty == Certainty::Observed
+    };
+    let replacement = refused_too(attempt)
+        .filter(is_proven)
+        .and_then(|comparison| comparison.applicable().ok().cloned())
+        .filter(|_| remedy.is_replaceable);
     let still =
         frozen.iter().filter(|field| field.change.is_some() && attempt.found().is_some() && !attempt.is_dry_run());
     Some(Finding {
         certainty: first.certainty,
-        fields: frozen.iter().map(|field| field.path.clone()).collect(),
+        fields: paths,
         evidence: still
             .take(3)
             .map(|field| {
@@ -101,7 +113,7 @@ pub(super) fn judge(attempt: &Attempt, errors: &[&FieldError]) -> Option<Finding
             .zip(replacement)
             .map(|(object, replacement)| Repair::Recreate { object, replacement }),
         cause: Some(format!("{kind} {}", errors.first()?.path)),
-        ..attempt.finding(Code::ImmutableField, &reason, format!("{advice}{remedy}"))?
+        ..attempt.finding(Code::ImmutableField, &reason, format!("{advice}{}", remedy.next))?
     })
 }
 
@@ -234,40 +246,5 @@ fn volume_sizes<'v>(value: &'v Value, is_storage: bool, depth: usize, found: &mu
             sized.for_each(|(name, field)| volume_sizes(field, is_storage || names_storage(name), depth, found));
         }
         _ => {}
-    }
-}
-
-/// The next step, and whether the object can be replaced without losing data.
-fn remedy(attempt: &Attempt, kind: &str, path: &FieldPath) -> (String, bool) {
-    let command = |words: &[&str]| {
-        attempt.target.as_ref().map(|key| format!(": {}", words::kubectl(words, key))).unwrap_or_default()
-    };
-    let again = if attempt.is_dry_run() { "apply it again" } else { "let it be created again" };
-    let replace = |cost: &str, delete: &[&str]| {
-        (format!("undo the change, or delete the {kind} and {again}{cost}{}", command(delete)), true)
-    };
-    match kind {
-        "StatefulSet" if path.is_under(&["spec", "selector"]) => {
-            replace(", which restarts its Pods and keeps its claims", &["delete"])
-        }
-        "StatefulSet" => replace(
-            ", keeping its Pods. Existing claims keep their size until each is expanded",
-            &["delete", "--cascade=orphan"],
-        ),
-        "Deployment" | "DaemonSet" => replace(". Its Pods stop until the new ones are ready", &["delete"]),
-        "Service" => replace(". It gets a new address", &["delete"]),
-        "Job" => replace(". It then runs again", &["delete"]),
-        "ConfigMap" | "RoleBinding" | "ClusterRoleBinding" | "StorageClass" | "PodDisruptionBudget" => {
-            replace("", &["delete"])
-        }
-        "Pod" => ("undo the change, or have the Pod replaced rather than updated".to_owned(), false),
-        "PersistentVolumeClaim" => (
-            "undo the change, or copy the data to a new claim. Deleting this one can delete its data".to_owned(),
-            false,
-        ),
-        _ => (
-            format!("undo the change. Replacing the {kind} is the only way to make it, and can delete what it holds"),
-            false,
-        ),
     }
 }

@@ -10,10 +10,6 @@ const MAX_SHOWN_VALUE: usize = 80;
 
 pub(super) fn judge(attempt: &Attempt, errors: &[FieldError]) -> Option<Finding> {
     let first = errors.first()?;
-    // The drift rules check the admin's own resources against their schemas.
-    if attempt.is_dry_run() && attempt.kind.as_ref().is_some_and(|kind| !kind.is_built_in()) {
-        return None;
-    }
     let fields: Vec<_> = errors.iter().map(|error| attempt.located(&error.path)).collect();
     let path =
         fields.first().filter(|path| !path.is_root()).map_or_else(|| "the object".to_owned(), ToString::to_string);

@@ -1,24 +1,107 @@
 //! Refusals that nobody has met yet, from dry runs of the admin's manifests, and those of a failed Helm upgrade.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::attempt::Attempt;
 use super::sightings::{Sighting, Source};
-use crate::desired::{Comparison, release_info};
-use crate::diagnose::{Context, Scope, releases};
-use crate::object::{GroupKind, ObjectKey};
-use crate::refusal::{Cause, Refusal};
+use crate::desired::{Comparison, Method, release_info};
+use crate::diagnose::{Context, Scope, Sink, releases, words};
+use crate::fields::{FieldPath, Segment};
+use crate::finding::{Code, Evidence, Finding};
+use crate::object::ObjectKey;
+use crate::refusal::{Cause, Named, Pattern, Refusal, names_in};
+use crate::store::{Failure, FailureKind};
 
-/// Deployers delete an object that has one of these, and create it again.
-const RECREATED: &[&str] = &["helm.sh/hook", "argocd.argoproj.io/hook", "kustomize.toolkit.fluxcd.io/force"];
+static ABSENT: Pattern = Pattern::new(r"not found|was found|does not exist");
 
-pub(super) fn sightings(context: &Context) -> Vec<Sighting> {
-    let of_comparison = |comparison: &Arc<Comparison>| {
-        let message = &comparison.refusal.as_ref()?.failure.message;
-        let refusal = Refusal::parse(message).filter(|refusal| would_stop_it(context, comparison.key(), refusal))?;
-        Some(Sighting::once(context, Source::DryRun(comparison.clone()), refusal, "", None))
+/// The objects that the manifests would create, by name.
+type Unmade<'a> = HashMap<&'a str, Vec<&'a ObjectKey>>;
+
+pub(super) fn sightings(context: &Context, sink: &mut Sink) -> Vec<Sighting> {
+    let is_release = matches!(context.scope, Scope::Release { .. });
+    let mut unmade = Unmade::new();
+    for key in context.comparisons().iter().filter(|one| one.live.is_none()).map(|one| one.key()) {
+        unmade.entry(&key.name).or_default().push(key);
+    }
+    let (mut sightings, mut untried) = (Vec::new(), BTreeMap::<String, Vec<String>>::new());
+    for comparison in context.comparisons().iter().filter(|one| is_release || !changes_nothing(one)) {
+        let key = comparison.key();
+        let failures: Vec<_> =
+            comparison.refusal.iter().map(|refused| &refused.failure).chain(&comparison.objection).collect();
+        if let (Method::Local(reason), []) = (&comparison.method, failures.as_slice()) {
+            untried.entry(reason.clone()).or_default().push(key.short());
+        }
+        for failure in failures {
+            let refusal = Refusal::of_answer(&failure.message, &named(key));
+            match too_early(key, failure, &refusal, &unmade) {
+                Some(reason) => untried.entry(reason).or_default().push(key.short()),
+                None => sightings.push(Sighting::once(context, Source::DryRun(comparison.clone()), refusal, "", None)),
+            }
+        }
+    }
+    for (reason, names) in untried.into_iter().filter(|_| is_release) {
+        sink.unchecked(format!("whether the server accepts {}", words::listed(names)), reason);
+    }
+    sightings.extend(of_failed_releases(context));
+    sightings
+}
+
+fn named(key: &ObjectKey) -> Named {
+    Named {
+        kind: Some(key.kind.kind.to_string()),
+        group: Some(key.kind.group.to_string()),
+        namespace: key.namespace.as_deref().map(str::to_owned),
+        name: Some(key.name.to_string()),
+        ..Named::default()
+    }
+}
+
+/// A client-side apply would not send such a write at all.
+pub(super) fn changes_nothing(comparison: &Comparison) -> bool {
+    comparison.live.is_some() && comparison.differences.is_empty() && comparison.pruned.is_empty()
+}
+
+/// Why a refusal says nothing of the release: the server lacks something that the release itself would bring first.
+fn too_early(key: &ObjectKey, failure: &Failure, refusal: &Refusal, unmade: &Unmade) -> Option<String> {
+    // No request was sent. The drift rules know whether the release's CRDs will serve the version.
+    if failure.kind == FailureKind::NotFound && failure.code.is_none() {
+        return Some(failure.message.clone());
+    }
+    if refusal.cause != Cause::Other || !ABSENT.is_in(&failure.message) {
+        return None;
+    }
+    let message = failure.message.to_lowercase();
+    let mut named = names_in(&message).filter_map(|name| unmade.get(name)).flatten();
+    let needed = named.find(|other| **other != key && message.contains(&other.kind.kind.to_lowercase()))?;
+    Some(format!("{} comes with the release, and does not exist yet", needed.short()))
+}
+
+/// Whether the drift rules have found the same fault from the CRD. Their finding then gets the server's words.
+pub(super) fn confirms_drift(attempt: &Attempt, sink: &mut Sink) -> bool {
+    let (Source::DryRun(comparison), refusal) = (&attempt.sighting.source, attempt.refusal()) else { return false };
+    let (key, fields) = (comparison.key(), refusal.fields());
+    let crd = attempt.context.view.catalog().get(&key.kind).map(|resource| resource.full_name());
+    let is_same = |finding: &Finding| match refusal.cause {
+        Cause::Invalid(_) if !refusal.is_immutable() => {
+            finding.fields.iter().any(|found| fields.iter().any(|named| overlap_in_schema(found, named)))
+                && [&finding.object]
+                    .into_iter()
+                    .chain(&finding.related)
+                    .any(|it| it.name == key.name && it.key() == *key)
+        }
+        Cause::ConversionFailed(_) => {
+            finding.code == Code::ConversionFailed && crd.as_deref() == Some(&finding.object.name)
+        }
+        _ => false,
     };
-    context.comparisons().iter().filter_map(of_comparison).chain(of_failed_releases(context)).collect()
+    sink.confirm(is_same, Evidence::new("dry-run", format!("of {}\n{}", attempt.writer(), refusal.text)))
+}
+
+/// One side may name a list's item by its index, and the other by its key.
+fn overlap_in_schema(a: &FieldPath, b: &FieldPath) -> bool {
+    let (a, b) = (a.segments().iter(), b.segments().iter());
+    a.filter_map(Segment::as_field).zip(b.filter_map(Segment::as_field)).all(|(a, b)| a == b)
 }
 
 fn of_failed_releases(context: &Context) -> Vec<Sighting> {
@@ -39,29 +122,9 @@ fn of_failed_releases(context: &Context) -> Vec<Sighting> {
         };
         let sighting =
             |refusal| Sighting::once(context, source.clone(), refusal, &info.description, info.last_deployed);
-        sightings.extend(Refusal::find_all(&info.description).into_iter().map(sighting));
+        sightings.extend(Refusal::of_release(&info.description).into_iter().map(sighting));
     }
     sightings
-}
-
-fn would_stop_it(context: &Context, key: &ObjectKey, refusal: &Refusal) -> bool {
-    let manifests = &context.inputs.manifests;
-    let annotations = manifests.get(key).map(|manifest| &manifest.value["metadata"]["annotations"]);
-    let is_recreated =
-        annotations.is_some_and(|annotations| RECREATED.iter().any(|key| annotations.get(key).is_some()));
-    match &refusal.cause {
-        _ if refusal.is_immutable() => !is_recreated,
-        // The drift rules judge resources by the CRD that comes with them, and CRDs by what is stored.
-        Cause::Invalid(errors) => {
-            let is_for_drift =
-                !key.kind.is_built_in() && manifests.iter().any(|manifest| manifest.key.kind == GroupKind::crd());
-            !is_for_drift && !errors.iter().any(|error| error.path.is_under(&["status"]))
-        }
-        Cause::Denied { .. } | Cause::WebhookFailed { .. } | Cause::TooLarge | Cause::NamespaceTerminating => true,
-        Cause::QuotaExceeded { .. } | Cause::QuotaUnspecified { .. } => true,
-        // The rights in a dry run are the admin's, and not those of whoever will apply it.
-        _ => false,
-    }
 }
 
 /// The comparison with the admin's manifest of the refused object, if that is refused too.

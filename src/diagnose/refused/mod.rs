@@ -2,7 +2,8 @@
 //!
 //! A refusal is gathered from wherever it was written down (`sightings`), tied to its object and
 //! its writer (`attempt`), and passed over if it was overcome (`history`). Its rule then checks it
-//! against the cluster as it is now, and finds nothing if the obstacle is gone.
+//! against the cluster as it is now, and finds nothing if the obstacle is gone. A refused
+//! dry run is the present, so one that no rule takes is a finding in the server's own words.
 
 mod annotation_too_long;
 mod attempt;
@@ -16,6 +17,8 @@ mod manifests;
 mod ownership_conflict;
 mod quota_exceeded;
 mod rbac_denied;
+mod recreated;
+mod replacing;
 mod sightings;
 mod ties;
 mod version_not_served;
@@ -39,10 +42,15 @@ pub(super) fn check(context: &Context, sink: &mut Sink) {
     let mut told = HashSet::new();
     let mut findings = Vec::new();
     for attempt in &current {
-        let Some(finding) = judge(attempt) else { continue };
+        if manifests::confirms_drift(attempt, sink) {
+            continue;
+        }
+        let judged = recreated::judge(attempt).or_else(|| judge(attempt));
+        let Some(finding) = judged.or_else(|| write_refused::in_its_words(attempt)) else { continue };
         let is_confirmed = finding.evidence.iter().any(|evidence| evidence.source == CONFIRMED);
         // The drift rules see the same fault in the CRD itself, and know more about it.
-        let is_known = definitions::is_about_crd(&finding) && sink.has(finding.code, &finding.object);
+        let is_known =
+            !attempt.is_dry_run() && definitions::is_about_crd(&finding) && sink.has(finding.code, &finding.object);
         // One sighting from each kind of place is evidence enough.
         let sighting = (
             finding.code,
@@ -94,6 +102,7 @@ fn judge(attempt: &Attempt) -> Option<Finding> {
         Cause::Forbidden { .. } | Cause::Escalation { .. } | Cause::OwnerFinalizers => None,
         // The object was deleted under the writer, whose next attempt starts afresh.
         Cause::Gone => None,
+        Cause::Other => None,
     }
 }
 

@@ -59,11 +59,11 @@ fn about_claims(
     let is_one_off = first.is_person() || first.is_bookkeeping();
     let next = if is_one_off {
         format!(
-            "if the value that {who} set is still needed, put it in the resource or manifest first. Then drop {who}'s claim, and the next apply goes through"
+            "if the value that {who} set is still needed, put it in the resource or manifest first. Then drop {who}'s claim: the next apply overwrites that value"
         )
     } else {
         format!(
-            "decide who is to set it. Leave it out of what is applied, or stop {who} setting it and then drop its claim"
+            "decide who is to set it. Leave it out of what is applied, or stop {who} setting it and then drop its claim, after which the next apply overwrites its value"
         )
     };
     let of_first = claims.iter().filter(|(manager, _)| manager == first).map(|(_, path)| path.clone()).collect();
@@ -93,7 +93,7 @@ fn unlocated(attempt: &Attempt, conflicts: &[Conflict]) -> Option<Finding> {
     let managers: BTreeSet<_> = conflicts.iter().map(|conflict| conflict.manager.clone()).collect();
     let fields: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
     let reason = format!("{} holds {}, and the apply does not force", words::listed(&managers), words::listed(&fields));
-    let next = "pass --audit-log to see which object it is, then drop that manager's claim on it".to_owned();
+    let next = "pass --audit-log to see which object it is, then drop that manager's claim on it if the next apply may overwrite its value".to_owned();
     Some(Finding {
         certainty: Certainty::Inferred,
         managers: managers.into_iter().collect(),
@@ -117,11 +117,13 @@ pub(super) fn of_object(attempt: &Attempt) -> Option<Finding> {
                 || "it was not made by Helm".to_owned(),
                 |release| format!("it belongs to release {release}"),
             );
-            let next =
-                "if it is to be this release's, upgrade with --take-ownership. Otherwise give one of them another name";
+            let next = "give this release's object another name, or upgrade with --take-ownership. The chart's values then overwrite it, and uninstalling any release that lists it can delete it";
             (Some(whose).filter(|_| !is_marked)?, next)
         }
-        Cause::AlreadyOwned => (owned?, "rename one of the two resources, so that their objects do not collide"),
+        Cause::AlreadyOwned => (
+            owned?,
+            "give their objects different names. Renaming a resource means deleting it, with its children and their data",
+        ),
         // Many operators create first and update when that fails.
         _ if !attempt.is_troubled()
             || !attempt.is_persistent()
@@ -131,7 +133,7 @@ pub(super) fn of_object(attempt: &Attempt) -> Option<Finding> {
         }
         _ => (
             owned.unwrap_or_else(|| "one of that name exists that it did not make".to_owned()),
-            "rename the resource, or delete that object if nothing needs it",
+            "use another name, or save that object and delete it if nothing needs it. Its data and whatever it owns go with it",
         ),
     };
     attempt.finding(Code::OwnershipConflict, &reason, next.to_owned())
@@ -155,7 +157,7 @@ fn in_comparison(context: &Context, comparison: &Comparison) -> Option<Finding> 
         .filter(|resource| resource.key != live.key)
         .map_or(matches!(context.scope, Scope::Release { .. }), |resource| resource.health.is_troubled());
     // These deployers always force.
-    let forces = ["kustomize-controller", "argocd"].iter().any(|name| applier.starts_with(name));
+    let forces = ["kustomize-controller", "helm-controller", "argocd"].iter().any(|name| applier.starts_with(name));
     let applies = || {
         context
             .ownership(live)

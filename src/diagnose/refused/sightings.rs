@@ -105,7 +105,7 @@ pub(super) fn gather(context: &Context, sink: &mut Sink) -> Vec<Sighting> {
         context.objects.iter().chain(context.outside_workloads()).flat_map(|object| in_status(context, object)),
     );
     sightings.extend(in_events(context));
-    sightings.extend(manifests::sightings(context));
+    sightings.extend(manifests::sightings(context, sink));
     sightings
 }
 

@@ -1,6 +1,7 @@
 //! `version-not-served`: a writer uses a kind, or a version of it, that the server does not have.
 
 use super::attempt::{Attempt, CONFIRMED};
+use crate::drift::CHECK_FIRST;
 use crate::fields::FieldPath;
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::logs::Level;
@@ -35,7 +36,9 @@ pub(super) fn judge(attempt: &Attempt) -> Option<Finding> {
             format!("upgrade {writer} to a release that uses {offer}")
         }
         (Some(_), _) => {
-            format!("apply the CRD of the release that is running, or run the release of {writer} that fits this CRD")
+            format!(
+                "run the release of {writer} that fits this CRD, or apply the CRD of the one that is running, but {CHECK_FIRST}"
+            )
         }
         _ if named.group.as_ref().is_some_and(is_own) => format!("upgrade {writer} to a release that does without it"),
         _ => format!("install the CRD of {name}, or turn off the feature that needs it"),

@@ -29,7 +29,15 @@ pub(super) fn judge(attempt: &Attempt, by: &Denier, reason: &str) -> Option<Find
                 }
                 None => binding.is_absent(),
             };
-            if view.get(&policy).is_absent() || binding.as_ref().is_some_and(only_warns) {
+            let is_lifted = view.get(&policy).is_absent() || binding.as_ref().is_some_and(only_warns);
+            if is_lifted && !webhooks::is_static(name) {
+                return None;
+            }
+            (policy.short(), Some(policy), "ask the policy's owner for an exception".to_owned())
+        }
+        Denier::MutatingPolicy(name) => {
+            let policy = cluster_wide(GROUP, "MutatingAdmissionPolicy", name);
+            if view.get(&policy).is_absent() && !webhooks::is_static(name) {
                 return None;
             }
             (policy.short(), Some(policy), "ask the policy's owner for an exception".to_owned())

@@ -145,9 +145,13 @@ fn finding(
     let server = service.map_or_else(|| "server".to_owned(), |service| key(service).to_string());
     let summary = format!("{opening}: the webhook {name} must be asked first, and its {server} {}", failure.fault());
     let leftover = if object.kind.ends_with("WebhookConfiguration") {
-        format!("If it was left behind by something that is gone: {}", words::kubectl(&["delete"], &object.key()))
+        format!(
+            "If it was left behind by something that is gone, delete it, which turns off every webhook in it: {}",
+            words::kubectl(&["delete"], &object.key())
+        )
     } else {
-        "If it was left behind by something that is gone, delete its configuration".to_owned()
+        "If it was left behind by something that is gone, delete its configuration, which turns off every webhook in it"
+            .to_owned()
     };
     let next = match failure {
         CallFailure::NoService => format!("install the webhook's server again. {leftover}"),

@@ -32,10 +32,15 @@ pub(super) fn all(context: &Context) -> (Vec<Webhook>, bool) {
 pub(super) fn named(context: &Context, name: &str) -> Result<Option<Webhook>, Removed> {
     let (webhooks, is_whole) = all(context);
     let found = webhooks.into_iter().filter(|webhook| webhook.name() == name).max_by_key(Webhook::fails_closed);
-    if found.is_none() && is_whole { Err(Removed) } else { Ok(found) }
+    if found.is_none() && is_whole && !is_static(name) { Err(Removed) } else { Ok(found) }
 }
 
 pub(super) struct Removed;
+
+/// Admission that the API server reads from its own files has no object in the cluster.
+pub(super) fn is_static(name: &str) -> bool {
+    name.ends_with(".static.k8s.io")
+}
 
 impl Webhook {
     pub fn name(&self) -> &str {

@@ -2,6 +2,7 @@
 
 use super::attempt::Attempt;
 use super::history::SETTLING;
+use crate::diagnose::words;
 use crate::finding::{Certainty, Code, Finding, Severity};
 use crate::logs::Level;
 use crate::object::{GroupKind, ObjectKey};
@@ -27,6 +28,7 @@ pub(super) fn judge(attempt: &Attempt) -> Option<Finding> {
             "it sends a strategic merge patch, which custom resources do not take",
             "upgrade the writer to a release that sends a merge patch or applies",
         ),
+        _ if attempt.is_dry_run() => return None,
         // A JSON patch with a failed test is a lost lock, and is retried.
         _ if !attempt.is_troubled() || !attempt.is_persistent() => return None,
         _ => (
@@ -35,6 +37,30 @@ pub(super) fn judge(attempt: &Attempt) -> Option<Finding> {
         ),
     };
     attempt.finding(Code::WriteRefused, reason, next.to_owned())
+}
+
+/// A refusal in words that no rule knows, or a refused dry run that none has taken.
+pub(super) fn in_its_words(attempt: &Attempt) -> Option<Finding> {
+    let refusal = attempt.refusal();
+    if !attempt.is_dry_run() && refusal.cause != Cause::Other {
+        return None;
+    }
+    let said = words::quoted(&refusal.text);
+    let (severity, next) = match &attempt.resource {
+        // Some deployers make the namespace themselves.
+        _ if said.starts_with("namespaces \"") && said.ends_with("not found") => (
+            Severity::Warning,
+            "create the namespace first, unless the deployer does (Helm: --create-namespace)".to_owned(),
+        ),
+        Some(resource) if !attempt.is_standing() => {
+            (Severity::Error, format!("correct what the server names, in {} or in the cluster", resource.key.short()))
+        }
+        _ => (Severity::Error, "correct what the server names, in the manifest or in the cluster".to_owned()),
+    };
+    let finding = attempt.finding(Code::WriteRefused, &said, next)?;
+    let name = &finding.object.name;
+    let cause = said.replace(&format!("\"{name}\""), "").replace(&format!("/{name};"), "");
+    Some(Finding { severity, fields: refusal.fields(), cause: Some(cause), ..finding })
 }
 
 /// An operator that keeps creating a child which it has had for long.

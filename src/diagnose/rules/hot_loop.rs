@@ -94,10 +94,10 @@ fn rewritten(context: &Context, story: &Story) -> Option<Finding> {
     );
     let next = match paths.iter().all(|path| path.is_under(&["status"])) {
         true => {
-            "Each write wakes the operator for the next. It should write its status only when something has changed. Report it, or go back to a release without the fault."
+            "Each write wakes the operator for the next. It should write its status only when something has changed. Report it, or go back to an image without the fault. Keep the CRDs: older ones can drop values."
         }
         false => {
-            "The operator never finds the object as it wants it, or two copies of it disagree. Check that only one runs, then report it or go back a release."
+            "The operator never finds the object as it wants it, or two copies of it disagree. Check that only one runs, then report it or go back to an earlier image. Keep the CRDs: older ones can drop values."
         }
     };
     Some(Finding {

@@ -102,7 +102,7 @@ fn dangling(context: &Context, child: &Object, owner: &Owner) -> Option<Finding>
                 "names {named} of {}, a kind that the cluster does not have, so it is never collected",
                 owner.api_version
             );
-            (trouble, "Remove the reference, or delete the object if nothing needs it.", None)
+            (trouble, "Remove the reference, or delete the object if nothing needs it or what it owns.", None)
         }
         Some(resource) if resource.namespaced && child.namespace().is_none() => {
             let trouble = format!(
@@ -119,7 +119,7 @@ fn dangling(context: &Context, child: &Object, owner: &Owner) -> Option<Finding>
                 );
                 (
                     trouble,
-                    "Point the reference at the present owner, or let the operator make the object again.",
+                    "Point the reference at the present owner. Otherwise the operator may make the object again, but without its data.",
                     Some((item.field("uid"), (*found.uid).into())),
                 )
             } else if resource.versions.iter().all(|served| served != version) {
@@ -127,11 +127,16 @@ fn dangling(context: &Context, child: &Object, owner: &Owner) -> Option<Finding>
                     "names {named} in {}, which is no longer served, so it is never collected",
                     owner.api_version
                 );
-                (
-                    trouble,
-                    "Rewrite the reference with a served version.",
-                    Some((item.field("apiVersion"), (*found.api_version).into())),
-                )
+                if found.uid == owner.uid && found.deleting_since.is_none() {
+                    let change = (item.field("apiVersion"), (*found.api_version).into());
+                    (trouble, "Rewrite the reference with a served version.", Some(change))
+                } else {
+                    (
+                        trouble,
+                        "Its owner is gone or going, so with a served version the garbage collector would delete it. To keep it, remove the reference.",
+                        None,
+                    )
+                }
             } else {
                 return None;
             }

@@ -20,6 +20,7 @@ mod upgrade_blocked;
 mod writers;
 
 pub(super) use definitions::check as definitions;
+pub(super) use operator_down::check as operator_down;
 
 use super::{Context, Sink};
 

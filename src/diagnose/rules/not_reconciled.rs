@@ -98,7 +98,7 @@ fn next(context: &Context, resource: &Object, search: &Search) -> String {
     };
     match watched_namespaces(context, &operator.workload).zip(resource.namespace()) {
         Some(((setting, watched), own)) if watched.split(',').all(|name| name.trim() != own) => {
-            format!("{} watches only {watched}, by {setting}. Add {own} there, or move the resource.", operator.object)
+            format!("{} watches only {watched}, by {setting}. Add {own} there.", operator.object)
         }
         _ => format!(
             "Look for this resource in the operator's log: {}\nIf it is not there, check the operator's namespace and label filters, or restart it.",

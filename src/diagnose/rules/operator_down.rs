@@ -1,6 +1,6 @@
 //! `operator-down`: the operator is scaled away, cannot run, or has no working leader.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -37,13 +37,16 @@ pub fn check(context: &Context, sink: &mut Sink) {
                 .extend(resources.objects.into_iter().filter(|resource| facts::awaited(context, resource).is_some()));
         }
         match search {
-            Search::Found(operator) if operator.sureness > Sureness::Guess || !waiting.is_empty() => {
+            Search::Found(operator) => {
                 let Some(mut finding) = outage(context, &operator, !waiting.is_empty()) else { continue };
                 if operator.sureness < Sureness::Sure {
                     finding.certainty = Certainty::Inferred;
                 }
                 if waiting.is_empty() && finding.is_alarm() {
                     finding.severity = Severity::Warning;
+                }
+                if waiting.is_empty() && operator.sureness == Sureness::Guess {
+                    (finding.severity, finding.fix) = (Severity::Info, None);
                 }
                 let failing = context.resources().filter(|one| one.kind() == kind && one.health.state == State::Failed);
                 finding.related.extend(waiting.iter().chain(failing).map(|resource| resource.reference()));
@@ -54,9 +57,13 @@ pub fn check(context: &Context, sink: &mut Sink) {
                 let overdue = |one: &&Arc<Object>| {
                     facts::awaited(context, one).is_some_and(|lag| facts::is_ripe(context, lag.since()))
                 };
-                waiting.iter().filter(overdue).for_each(|resource| sink.symptom(gone(context, resource, &account)));
+                let overdue: Vec<_> = waiting.iter().filter(overdue).collect();
+                if overdue.is_empty() {
+                    sink.cause(unseen(context, kind, &account));
+                }
+                overdue.into_iter().for_each(|resource| sink.symptom(gone(context, resource, &account)));
             }
-            Search::Found(_) | Search::None { .. } | Search::Unknown(_) => {}
+            Search::None { .. } | Search::Unknown(_) => {}
         }
     }
 }
@@ -69,8 +76,9 @@ fn hosted_kinds(context: &Context) -> Vec<GroupKind> {
         .iter()
         .map(|family| family.root())
         .filter(|root| root.kind.is_built_in() || &*root.kind.kind == "ClusterServiceVersion");
-    let namespaces = roots.filter(|_| !is_everywhere).filter_map(|root| root.namespace.as_deref()).collect();
-    let kinds = context.rbac.kinds_served_from(context.view, &namespaces).into_iter();
+    let namespaces: BTreeSet<_> =
+        roots.filter(|_| !is_everywhere).filter_map(|root| root.namespace.as_deref()).collect();
+    let kinds = context.rbac.kinds_served_from(context.view, |at| namespaces.contains(at)).into_iter();
     kinds.filter(|kind| !context.kinds().contains(kind)).cloned().collect()
 }
 
@@ -265,6 +273,20 @@ fn last_words(context: &Context, operator: &Operator, pod: &Object) -> Option<Ev
     let ended = Digest::of_container(context.view, &source).ok();
     let seen = ended.as_deref().into_iter().chain(&context.inputs.logs).find_map(|log| log.errors.last())?;
     Some(words::logged(context, seen))
+}
+
+/// With nothing waiting, this is how an operator outside the cluster looks too.
+fn unseen(context: &Context, kind: &GroupKind, account: &ObjectKey) -> Finding {
+    let summary = format!(
+        "No operator of {} seems to run: no workload uses {account}, which has the rights to reconcile it.",
+        kind.kind
+    );
+    let next = "Nothing, if it runs outside the cluster. Otherwise install it again: until then, no status is kept up.";
+    Finding {
+        certainty: Certainty::Inferred,
+        cause: Some(account.to_string()),
+        ..Finding::new(Code::OperatorDown, Severity::Info, words::reference(context, account), summary, next.to_owned())
+    }
 }
 
 fn gone(context: &Context, resource: &Object, account: &ObjectKey) -> Finding {

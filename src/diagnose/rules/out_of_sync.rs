@@ -63,7 +63,7 @@ fn finding(context: &Context, resource: Option<&ObjectKey>, behind: &[&Arc<Compa
     let parent = resource.filter(|resource| *resource != first.key() && !resource.kind.is_built_in());
     let next = match parent {
         Some(parent) => format!(
-            "The operator of {} has not brought it up to date; some only create children and never update them. Apply the manifests, or delete the children for the operator to make again.",
+            "The operator of {} has not brought it up to date; some only create children and never update them. Apply the manifests. Deleting a child for the operator to make again loses what it holds, such as a claim's data or a generated password.",
             parent.short()
         ),
         None => "Apply the manifests, or correct them if the cluster is right.".to_owned(),

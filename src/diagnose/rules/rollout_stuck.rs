@@ -117,8 +117,10 @@ impl<'a> Rollout<'a> {
         if is_outdated(pod) {
             trouble +=
                 ". That Pod has an older template, and a StatefulSet waits for it to be ready before it replaces it";
-            next =
-                format!("If the current template is right, delete the Pod: {}", words::kubectl(&["delete"], &pod.key));
+            next = format!(
+                "If the current template is right, delete the Pod, which loses what it holds outside its claims: {}",
+                words::kubectl(&["delete"], &pod.key)
+            );
         }
         let mut evidence = vec![Evidence::new("status", words::status(pod))];
         evidence.extend(words::warnings(self.context, pod));
@@ -154,15 +156,15 @@ impl<'a> Rollout<'a> {
                 || (is_called_done || self.is_long_awaited(State::Progressing)) && facts::is_ripe(context, moved));
         let (path, finding) = if is_on_delete {
             let trouble = "its updateStrategy is OnDelete, and nothing has deleted the old Pods";
-            let next = "Find out why the operator does not restart them, or delete them one at a time.";
+            let next = "Find out why the operator does not restart them, or delete them one at a time. Each loses what it holds outside its claims.";
             (FieldPath::of(["spec", "updateStrategy", "type"]), self.finding(trouble, next.to_owned()))
         } else {
             let path = FieldPath::of(["spec", "updateStrategy", "rollingUpdate", "partition"]);
             let trouble =
                 format!("its partition is {partition}, which keeps the Pods below that ordinal on the old revision");
-            let next = "If the updated Pods are sound and the operator is not waiting on purpose, lower the partition.";
+            let next = "If the updated Pods are sound and the operator is not waiting on purpose, lower the partition. That replaces the next Pod, which loses what it holds outside its claims.";
             let fields = vec![(path.clone(), Some(partition.min(self.wanted).saturating_sub(1).into()))];
-            let fix = Some(Repair::Set { object: workload.key.clone(), fields });
+            let fix = is_alarm.then(|| Repair::Set { object: workload.key.clone(), fields });
             (path, Finding { fix, ..self.finding(&trouble, next.to_owned()) })
         };
         Some(Finding {

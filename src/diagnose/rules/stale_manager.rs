@@ -10,7 +10,6 @@ use crate::diagnose::{facts, words};
 use crate::fields::{Entry, FieldPath, FieldSet, Operation, Ownership, Segment};
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::object::Object;
-use crate::plan::Repair;
 
 pub fn check(context: &Context, sink: &mut Sink) {
     for object in context.objects.iter().filter(|object| object.deleting_since.is_none() && has_two_writers(object)) {
@@ -73,7 +72,10 @@ fn finding(context: &Context, object: &Object, ownership: &Ownership, heir: &Ent
     if left.is_empty() || left.len() > shared * 2 || left.iter().any(|(path, _)| is_vital(path)) {
         return None;
     }
-    let is_beside = left.iter().all(|(path, _)| path.is_under(&["metadata"]));
+    // A key that a person put there, such as a password, is often kept out of the manifest on purpose.
+    let is_entered =
+        |path: &FieldPath| old.manager.is_person() && (path.is_under(&["data"]) || path.is_under(&["binaryData"]));
+    let is_beside = left.iter().all(|(path, _)| path.is_under(&["metadata"]) || is_entered(path));
     // People and pipelines do apply one manifest side by side, each with a little of its own.
     let is_joint = old.manager.operation == Operation::Apply && (old.manager.is_person() || heir.manager.is_person());
     let is_alarm = !is_beside && !is_joint && facts::is_of_interest(context, object);
@@ -86,7 +88,11 @@ fn finding(context: &Context, object: &Object, ownership: &Ownership, heir: &Ent
         old.manager,
         if fields.len() == 1 { "it" } else { "them" }
     );
-    let next = "An apply removes only what no other manager holds. If these fields are no longer wanted, remove them yourself, once.";
+    // No fix: the applier may leave them out on purpose, and the object may hold the only copy of a value.
+    let next = format!(
+        "An apply removes only what no other manager holds. If nothing needs these values, save them and remove them yourself, once: {}",
+        words::kubectl(&["edit"], &object.key)
+    );
     let written = format!(
         "{} last wrote{}, and shares {shared} fields with {}",
         old.manager,
@@ -100,10 +106,6 @@ fn finding(context: &Context, object: &Object, ownership: &Ownership, heir: &Ent
         certainty: Certainty::Inferred,
         managers: vec![old.manager.name.clone(), heir.manager.name.clone()],
         evidence: [Evidence::new("managedFields", written)].into_iter().chain(values).collect(),
-        fix: Some(Repair::Set {
-            object: object.key.clone(),
-            fields: fields.iter().map(|path| (path.clone(), None)).collect(),
-        }),
         cause: Some(format!("{} {} {fields:?}", object.kind(), old.manager)),
         fields,
         ..Finding::new(
@@ -111,7 +113,7 @@ fn finding(context: &Context, object: &Object, ownership: &Ownership, heir: &Ent
             if is_alarm { Severity::Warning } else { Severity::Info },
             object.reference(),
             summary,
-            next.to_owned(),
+            next,
         )
     })
 }

@@ -5,6 +5,7 @@
 use crate::definitions;
 use crate::diagnose::facts::{LONGEST_BACKOFF, is_older};
 use crate::diagnose::{Context, Sink, words};
+use crate::drift::CHECK_FIRST;
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::object::Object;
 
@@ -37,7 +38,9 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
     let summary = format!(
         "CRD {crd} has no status subresource, so its operator's status updates are answered with \"not found\" for resources that exist."
     );
-    let next = "Apply the CRD of the release that is running. Its versions need subresources: {status: {}}".to_owned();
+    let next = format!(
+        "Apply the CRD of the release that is running, whose versions need subresources: {{status: {{}}}}. But {CHECK_FIRST}"
+    );
     Some(Finding {
         certainty: Certainty::Inferred,
         related: vec![resource.reference()],

@@ -8,12 +8,12 @@ use jiff::SignedDuration;
 use super::operator_down;
 use crate::diagnose::complaints::Complaint;
 use crate::diagnose::facts::{self, is_older};
-use crate::diagnose::operator::{Operators, Search};
+use crate::diagnose::operator::{Leader, Operators, Search};
 use crate::diagnose::words;
 use crate::diagnose::{Context, Sink};
 use crate::fields::{FieldPath, Scalar, Segment};
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
-use crate::object::{GroupKind, Name, Object, ObjectRef, items, text, timestamp};
+use crate::object::{GroupKind, Name, Object, ObjectKey, ObjectRef, items, text, timestamp};
 use crate::plan::Repair;
 use crate::store::Query;
 
@@ -33,7 +33,10 @@ enum Remover {
     Down(Box<Finding>),
     /// The operator runs, and now uses this finalizer in its place.
     Renamed(String),
-    Gone,
+    /// No workload seems to be it. It may run on the control plane, as a sidecar, or outside the cluster.
+    Unseen,
+    /// It ran in this cluster and no longer does, as the clause shows.
+    Gone(String),
 }
 
 /// The youngest object that is not being deleted, of each kind and namespace that was asked about.
@@ -71,14 +74,30 @@ fn finding(
     let adder = context.ownership(object).holders(&path).first().map(|entry| entry.manager.clone());
     let managers: Vec<_> = adder.iter().filter(|adder| !adder.is_person()).map(|adder| adder.name.clone()).collect();
 
-    let (severity, reason, next, related) = match remover(context, object, finalizer, &managers, newest) {
-        Remover::Gone => {
-            let who = managers.first().map(|name| format!(" ({name})")).unwrap_or_default();
+    let who = managers.first().map(|name| format!(" ({name})")).unwrap_or_default();
+    let remover = remover(context, object, finalizer, &managers, newest);
+    let is_gone = matches!(remover, Remover::Gone(_));
+    let is_inferred = matches!(remover, Remover::Gone(_) | Remover::Unseen | Remover::Renamed(_));
+    let (severity, reason, next, related) = match remover {
+        Remover::Gone(sign) => {
+            let reason = format!("the controller that removes it{who} is gone: {sign}");
+            (
+                Severity::Error,
+                reason,
+                format!("Run that controller again, and it will finish the deletion. {BY_HAND}"),
+                None,
+            )
+        }
+        Remover::Unseen => {
             let reason = format!("no workload in the cluster seems to be the controller that removes it{who}");
+            let by_hand =
+                words::kubectl(&["operand", "repair", "remove-finalizer", "--finalizer", finalizer], &object.key);
             let next = format!(
-                "Run that controller again, and it will finish the deletion. If it runs outside the cluster, it may be at work still: read its log first. {BY_HAND}"
+                "It may run on the control plane, as a sidecar or outside the cluster, and be at work still. If it was removed, run it again, and it will finish the deletion.\n{BY_HAND} If you accept that: {by_hand}"
             );
-            (Severity::Error, reason, next, None)
+            // Operators run as workloads. The controllers of built-in kinds are often the provider's.
+            let is_operators = context.resource_of(&object.key).is_some() && !is_providers(context, object);
+            (if is_overdue || is_operators { Severity::Error } else { Severity::Info }, reason, next, None)
         }
         Remover::InUse(pod) => {
             let next = "The claim goes, and its volume may too, as soon as that Pod is deleted. Save the data first if it is needed.";
@@ -111,18 +130,27 @@ fn finding(
     let deleted = words::ago(context, object.deleting_since);
     let summary =
         format!("{} was deleted{deleted} and is held by the finalizer {finalizer}: {reason}.", object.key.short());
-    let is_abandoned = severity == Severity::Error && related.is_none();
     Some(Finding {
-        certainty: if is_abandoned { Certainty::Inferred } else { Certainty::Observed },
+        certainty: if is_inferred { Certainty::Inferred } else { Certainty::Observed },
         fields: vec![path],
         managers,
         related: related.into_iter().collect(),
         evidence: words::warnings(context, object).into_iter().chain(complaints(context, object)).collect(),
-        fix: is_abandoned
-            .then(|| Repair::RemoveFinalizer { object: object.key.clone(), finalizer: finalizer.to_owned() }),
+        fix: is_gone.then(|| Repair::RemoveFinalizer { object: object.key.clone(), finalizer: finalizer.to_owned() }),
         cause: Some(format!("{finalizer} {reason}")),
         ..Finding::new(Code::StuckFinalizer, severity, object.reference(), summary, next)
     })
+}
+
+/// Whether a cloud's or a storage driver's controller cleans up after objects like this.
+fn is_providers(context: &Context, object: &Object) -> bool {
+    object.kind().is_built_in()
+        && match &*object.kind().kind {
+            "Service" => context.value(object)["spec"]["type"] == "LoadBalancer",
+            kind => {
+                matches!(kind, "Ingress" | "PersistentVolume" | "PersistentVolumeClaim" | "VolumeAttachment" | "Node")
+            }
+        }
 }
 
 fn is_complaining(context: &Context, object: &Object) -> bool {
@@ -178,10 +206,35 @@ fn remover(context: &Context, object: &Object, finalizer: &str, managers: &[Stri
             if facts::last_write(context, object, "status") <= object.deleting_since
                 && !is_complaining(context, object) =>
         {
-            Remover::Gone
+            departure(context, object, domain, managers).map_or(Remover::Unseen, Remover::Gone)
         }
         Search::None { .. } | Search::Unknown(_) => Remover::Running(None),
     }
+}
+
+/// What shows that a controller which has no workload did run here, and has stopped. Its absence alone shows nothing.
+fn departure(context: &Context, object: &Object, domain: &str, adders: &[String]) -> Option<String> {
+    let (view, kind) = (context.view, object.kind());
+    let is_own_finalizer =
+        !kind.is_built_in() && (domain == &*kind.group || domain.ends_with(&format!(".{}", kind.group)));
+    let is_its = |lease: &str| {
+        let is_of = |group: &str| group.contains('.') && (lease == group || lease.ends_with(&format!(".{group}")));
+        is_of(domain) || is_own_finalizer && is_of(&kind.group) || adders.iter().any(|adder| lease == adder)
+    };
+    let leaders = Leader::all(view, is_its)?;
+    let has_left = |leader: &Leader| {
+        let pod = ObjectKey::new(GroupKind::core("Pod"), leader.lease.namespace(), leader.pod());
+        leader.has_lapsed(view.now())
+            && is_older(context, leader.renewed, PATIENCE)
+            && (leader.pod().is_empty() || view.get_metadata(&pod).is_absent())
+    };
+    if let Some(latest) = leaders.iter().max_by_key(|leader| leader.renewed) {
+        let sign = format!("its {} was last renewed{}", latest.lease.key, words::ago(context, latest.renewed));
+        return leaders.iter().all(has_left).then_some(sign);
+    }
+    let accounts = if is_own_finalizer { context.rbac.writers_of(view, kind) } else { Vec::new() };
+    let are_deleted = !accounts.is_empty() && accounts.iter().all(|account| view.get_metadata(account).is_absent());
+    are_deleted.then(|| format!("its {} no longer exists", words::listed(&accounts)))
 }
 
 /// Looks for the controller that a finalizer belongs to. None if it seems to be there, but is no operator of ours.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Hit, enclosing_fields};
+use crate::drift::CHECK_FIRST;
 use crate::drift::inspect::{LossCause, Lossy, Witness};
 use crate::drift::study::Study;
 use crate::fields::FieldPath;
@@ -87,18 +88,18 @@ fn loss(study: &Study, cause: &LossCause, mut fields: Fields, witnesses: &BTreeS
             let has_all = |crd: &Crd| {
                 crd.schema(version).is_some_and(|schema| fields.paths.values().all(|path| schema.at(path).is_some()))
             };
-            upgrade = study.incoming.iter().find(|incoming| has_all(&incoming.crd));
+            upgrade = study.incoming.iter().find(|incoming| !incoming.is_foreign && has_all(&incoming.crd));
             let install = upgrade.map_or_else(
-                || "install a CRD that has it (helm upgrade leaves crds/ alone)".to_owned(),
+                || format!("install a CRD that has it (helm upgrade leaves crds/ alone; {CHECK_FIRST})"),
                 |incoming| incoming.how_to_install(),
             );
             let lack = format!("The installed CRD {crd} has no {paths} in {version}");
             if fields.hit.managers.is_empty() {
-                let next = format!("{install}, then apply the resource again; or correct the field's name");
+                let next = format!("correct the field's name, or {install}. Then apply the resource again");
                 (Severity::Warning, format!("{lack}, so the server drops it from {names}"), next)
             } else {
                 let severity = if fields.is_only_status() { study.latent() } else { Severity::Warning };
-                let next = format!("to keep the value, first {install}: any write before that erases it");
+                let next = format!("any write erases the value. To keep it, first {install}");
                 (severity, format!("{lack}, so the server hides what was set on {names}"), next)
             }
         }
@@ -153,7 +154,7 @@ fn manifests(study: &Study) -> Vec<Finding> {
             study,
             Severity::Warning,
             summary,
-            format!("correct {place}, or install a CRD that has the field"),
+            format!("correct {place}, or install a CRD that has the field ({CHECK_FIRST})"),
         )
     });
     outdated.into_iter().chain(unknown).collect()
@@ -178,5 +179,7 @@ fn lossy_versions(study: &Study) -> Vec<Finding> {
 }
 
 fn complete(version: &str) -> String {
-    format!("add what is missing to {version}, or stop serving {version}")
+    format!(
+        "add what is missing to {version}, or stop serving {version}, which locks out every client that still uses it"
+    )
 }

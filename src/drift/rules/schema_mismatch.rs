@@ -3,8 +3,8 @@
 use super::{Hit, enclosing_fields, evidence};
 use crate::drift::incoming::Incoming;
 use crate::drift::study::Study;
-use crate::drift::{Flag, flags};
-use crate::finding::{Code, Evidence, Finding, Severity, listed};
+use crate::drift::{CHECK_FIRST, Flag, flags};
+use crate::finding::{Certainty, Code, Evidence, Finding, Severity, listed};
 use crate::schema::{Aspect, Change, Effect, Problem, Violation};
 
 const MOST_EVIDENCE: usize = 3;
@@ -14,8 +14,23 @@ pub(super) fn find(study: &Study) -> Vec<Finding> {
     for (_, incoming) in study.due() {
         findings.extend(outdated_for_manifests(study, incoming).or_else(|| differs(study, incoming)));
     }
+    findings
+        .extend(study.incoming.iter().filter(|incoming| incoming.is_foreign).map(|incoming| bundled(study, incoming)));
     findings.extend(non_structural(study));
     findings
+}
+
+fn bundled(study: &Study, incoming: &Incoming) -> Finding {
+    let summary = format!(
+        "{} bundles a later CRD {}, but the installed one does not seem to be its own",
+        incoming.source, study.name
+    );
+    let next =
+        "nothing, unless that release needs the newer fields. Then upgrade whatever installed the CRD".to_owned();
+    Finding {
+        certainty: Certainty::Inferred,
+        ..Finding::new(Code::SchemaMismatch, Severity::Info, study.reference(), summary, next)
+    }
 }
 
 /// With no other CRD at hand, a value of the wrong type is the only sign that one exists.
@@ -26,7 +41,10 @@ fn mistyped_manifests(study: &Study) -> Vec<Finding> {
         let Violation { path, message, .. } = wrong.first()?;
         let hit = Hit { objects: vec![proposal.reference.clone()], ..Hit::default() };
         let summary = format!("The installed CRD refuses {} in {}: {path} {message}", hit.names(), proposal.place);
-        let next = format!("if the manifest is for a newer release, install that release's CRD {} first", study.name);
+        let next = format!(
+            "if the manifest is for a newer release, install that release's CRD {}, but {CHECK_FIRST}",
+            study.name
+        );
         Some(Finding {
             fields: wrong.iter().map(|violation| violation.path.clone()).collect(),
             ..hit.finding(study, Code::SchemaMismatch, Severity::Error, summary, next)
@@ -109,7 +127,8 @@ fn non_structural(study: &Study) -> Option<Finding> {
         _ => None,
     })?;
     let summary = format!("The schema of CRD {} is not structural, so it cannot prune, default or convert", study.name);
-    let next = "install a release whose CRD is apiextensions.k8s.io/v1".to_owned();
+    let next =
+        format!("install a release whose CRD is apiextensions.k8s.io/v1. That prunes unknown fields, so {CHECK_FIRST}");
     Some(Finding {
         evidence: evidence("condition", condition.message),
         ..Finding::new(Code::SchemaMismatch, study.latent(), study.reference(), summary, next)

@@ -29,11 +29,20 @@ fn migration(study: &Study) -> Option<Repair> {
     Some(Repair::MigrateStoredVersions { crd: study.name.clone() })
 }
 
+fn how_to_migrate(study: &Study, storage: &str) -> String {
+    format!(
+        "rewrite every object as {storage} (kubectl operand repair migrate {}). Trimming status.storedVersions alone leaves the old ones unreadable once their version is gone",
+        shlex::try_quote(&study.name).unwrap_or_default()
+    )
+}
+
 fn unreadable(study: &Study) -> Option<Finding> {
     let refusal = study.refused_reads.iter().find(|it| matches!(it.cause, Cause::RemovedVersion { .. }))?;
     let version = refusal.object.version.as_deref().unwrap_or("a version");
     let summary = format!("{} cannot be read: some are stored as {version}, which the CRD no longer has", study.name);
-    let next = format!("add {version} back to the CRD's spec.versions, migrate the objects, and only then remove it");
+    let next = format!(
+        "add {version} back to the CRD's spec.versions with its former schema, migrate the objects, and only then remove it"
+    );
     Some(Finding {
         evidence: evidence("cluster", &refusal.text),
         ..Finding::new(Code::StoredVersion, Severity::Error, study.reference(), summary, next)
@@ -49,10 +58,7 @@ fn blocked(study: &Study, crd: &Crd) -> Vec<Finding> {
             study.name, incoming.source
         );
         let (next, fix) = match crd.storage_version().filter(|storage| !dropped.contains(&&storage.name)) {
-            Some(storage) => (
-                format!("first rewrite every object as {} and trim status.storedVersions", storage.name),
-                migration(study),
-            ),
+            Some(storage) => (format!("first {}", how_to_migrate(study, &storage.name)), migration(study)),
             None => {
                 (format!("first install a release that has {versions} and stores a newer version, then migrate"), None)
             }
@@ -69,6 +75,6 @@ fn unmigrated(study: &Study, crd: &Crd) -> Option<Finding> {
         "{} may still be stored as {old}, not {storage}: a release that drops {old} will be refused",
         study.name
     );
-    let next = format!("rewrite every object as {storage} and trim status.storedVersions before such a release");
+    let next = format!("before such a release, {}", how_to_migrate(study, storage));
     Some(Finding { fix: migration(study), ..finding(study, crd, study.latent(), summary, next) })
 }

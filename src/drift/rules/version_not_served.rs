@@ -114,7 +114,7 @@ fn failing(study: &Study, flag: Flag) -> Option<Finding> {
             Code::VersionNotServed,
             Severity::Error,
             format!("CRD {name} is not served as it is defined: {}", condition.message),
-            "remove the clash with the other CRD of its group, or correct this one",
+            "change the names in this CRD or in the other of its group. Deleting a CRD deletes all its resources",
         ),
         "Terminating" => (
             Code::StuckFinalizer,

@@ -103,7 +103,7 @@ impl List {
                 listing.gap
             }
         };
-        if self.rows.held() > UNASKED_LIMIT && self.diagnosis.is_some() {
+        if self.rows.held() > UNASKED_LIMIT && self.diagnosis.as_ref().is_some_and(|found| !found.skipped) {
             self.diagnosis = None;
             self.rank_again();
         }
@@ -122,10 +122,11 @@ impl List {
         self.rows.rank_again(|object| rank(self.diagnosis.as_ref(), object));
     }
 
+    /// A list of workloads may hold operators.
     fn is_diagnosed(&self) -> bool {
-        self.gap != Some(Gap::Loading)
-            && (1..=UNASKED_LIMIT).contains(&self.rows.held())
-            && !self.resource.kind.is_built_in()
+        let kind = &self.resource.kind;
+        let is_workload = &*kind.group == "apps" && matches!(&*kind.kind, "Deployment" | "StatefulSet" | "DaemonSet");
+        self.gap != Some(Gap::Loading) && self.rows.held() > 0 && (!kind.is_built_in() || is_workload)
     }
 
     fn title(&self) -> Line {
@@ -177,7 +178,9 @@ impl Screen for List {
                 Output::Columns(Columns::read(view, &resource, &query))
             })),
             Lane::Findings if self.is_diagnosed() => {
-                Some(Box::new(move |view| Output::Diagnosis(Diagnosis::unasked(view, &Scope::Kind(query), &lens))))
+                let is_whole = self.rows.held() <= UNASKED_LIMIT && !resource.kind.is_built_in();
+                let diagnose = if is_whole { Diagnosis::unasked } else { Diagnosis::of_operators };
+                Some(Box::new(move |view| Output::Diagnosis(diagnose(view, &Scope::Kind(query), &lens))))
             }
             _ => None,
         }
@@ -189,8 +192,13 @@ impl Screen for List {
                 (self.columns, self.window, self.shown) = (columns, Vec::new(), None);
             }
             Output::Diagnosis(diagnosis) => {
-                self.outdated |= Diagnosis::update(&mut self.diagnosis, diagnosis);
-                self.rank_again();
+                // Ranking costs every row.
+                let is_alike = diagnosis.marks_as(self.diagnosis.as_ref().unwrap_or(&Diagnosis::default()));
+                if Diagnosis::update(&mut self.diagnosis, diagnosis) && !is_alike {
+                    self.outdated = true;
+                    self.rank_again();
+                }
+                self.shown = None;
             }
             _ => {}
         }

@@ -21,7 +21,7 @@ pub(super) fn lines(
     let cells = |(object, own): &(Arc<Object>, Vec<Cell>)| {
         let finding = diagnosis.and_then(|diagnosis| diagnosis.about(&object.key));
         let health = &object.health;
-        let mark = finding.map_or_else(|| Line::mark(health.state), |finding| findings::mark(finding.severity));
+        let mark = finding.map_or_else(|| tree::health_mark(object), |finding| findings::mark(finding.severity));
         let lag = match object.generation.zip(object.observed_generation) {
             Some((generation, seen)) if seen < generation => Line::new(Role::Warning, format!("{generation}/{seen}")),
             _ => Line::new(Role::Dim, object.generation.map(|generation| generation.to_string()).unwrap_or_default()),

@@ -24,6 +24,7 @@ use crate::present::{Anchor, Line, Role, count, findings, width};
 use crate::store::{Resource, Store};
 
 const MOST_FINDINGS: usize = 6;
+const LARGE: &str = "This is large, so only health and operators are judged. Type :why to look for causes.";
 
 pub(super) struct Overview {
     sheet: Option<Sheet>,
@@ -56,16 +57,18 @@ impl Overview {
     }
 
     fn is_diagnosed(&self) -> bool {
-        self.sheet.as_ref().is_some_and(|sheet| self.thorough || (sheet.resources <= UNASKED_LIMIT && !sheet.loading))
+        self.sheet.as_ref().is_some_and(|sheet| self.thorough || !sheet.loading)
     }
 
-    fn finding_lines(&self, sheet: &Sheet) -> Vec<Line> {
+    fn is_large(&self) -> bool {
+        !self.thorough && self.sheet.as_ref().is_some_and(|sheet| sheet.resources > UNASKED_LIMIT)
+    }
+
+    fn finding_lines(&self) -> Vec<Line> {
         let note = |text: &str| vec![Line::new(Role::Dim, text), Line::blank()];
-        let is_skipped = self.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.skipped);
-        if is_skipped || (sheet.resources > UNASKED_LIMIT && !self.thorough) {
-            return note("This is large, so only health is shown. Type :why to look for causes.");
-        }
-        let Some(diagnosis) = &self.diagnosis else { return note("Looking for causes…") };
+        let is_skipped = self.is_large() || self.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.skipped);
+        let waiting = if is_skipped { LARGE } else { "Looking for causes…" };
+        let Some(diagnosis) = &self.diagnosis else { return note(waiting) };
         let alarms = diagnosis.report.findings.iter().enumerate().filter(|(_, finding)| finding.is_alarm());
         let line = |(index, finding): (usize, &crate::finding::Finding)| {
             findings::mark(finding.severity).and(Role::Plain, &finding.summary).at(Anchor::Item(index))
@@ -87,7 +90,8 @@ impl Overview {
         };
         let lines: Vec<_> = lines.into_iter().flat_map(two_rows).collect();
         match lines.is_empty() {
-            true if diagnosis.loading => note("Looking for causes…"),
+            _ if is_skipped => [lines, note(LARGE)].concat(),
+            true if diagnosis.loading => note(waiting),
             true if self.filter.is_empty() => note(&findings::verdict(&diagnosis.report)),
             true => lines,
             false => [lines, vec![Line::blank()]].concat(),
@@ -97,13 +101,14 @@ impl Overview {
     fn lay_out(&mut self) {
         let Some(sheet) = &self.sheet else { return };
         let mut alarms: HashMap<&GroupKind, Severity> = HashMap::new();
-        for (key, finding) in
-            self.diagnosis.iter().flat_map(|found| found.marks.keys().filter_map(|key| Some((key, found.about(key)?))))
-        {
-            alarms
-                .entry(&key.kind)
-                .and_modify(|worst| *worst = finding.severity.max(*worst))
-                .or_insert(finding.severity);
+        if let Some(found) = &self.diagnosis {
+            let marked = found.marks.iter().map(|(key, place)| (&key.kind, place));
+            for (kind, place) in marked.chain(&found.report.outages.kinds) {
+                let Some(severity) = found.report.findings.get(*place).map(|finding| finding.severity) else {
+                    continue;
+                };
+                alarms.entry(kind).and_modify(|worst| *worst = severity.max(*worst)).or_insert(severity);
+            }
         }
         let alarm = |kind: &Kind| alarms.get(&kind.resource.kind).copied().filter(|_| kind.held.is_some());
         let rank = |kind: &Kind| {
@@ -138,7 +143,7 @@ impl Overview {
         };
         let title = |text: &str| Line::new(Role::Dim, text);
         let header = table(title("  KIND"), "COUNT".into(), title("HEALTH"), title("CRD"), title("OPERATOR"));
-        let mut lines = self.finding_lines(sheet);
+        let mut lines = self.finding_lines();
         let silent =
             sheet.broken.iter().map(|(group, failure)| format!("? The API group {group} is not answering: {failure}"));
         lines.extend(silent.map(|text| Line::new(Role::Warning, text)));
@@ -164,7 +169,9 @@ impl Overview {
                             Some(_) => Line::new(Role::Warning, "has a warning"),
                             None => held.health(),
                         };
-                        table(name(mark), count, health, kind.versions.clone(), kind.operator.clone())
+                        let operator =
+                            kind.operator.as_ref().map(|search| sheet::operator(search, self.diagnosis.as_ref()));
+                        table(name(mark), count, health, kind.versions.clone(), operator.unwrap_or_default())
                     }
                 };
                 lines.push(line.at(Anchor::Object(ObjectKey::new(kind.resource.kind.clone(), None, ""))));
@@ -196,7 +203,8 @@ impl Screen for Overview {
     }
 
     fn job(&self, lane: Lane, lens: &Lens) -> Option<Job> {
-        let (lens, diagnose) = (lens.clone(), if self.thorough { Diagnosis::of } else { Diagnosis::unasked });
+        let unasked = if self.is_large() { Diagnosis::of_operators } else { Diagnosis::unasked };
+        let (lens, diagnose) = (lens.clone(), if self.thorough { Diagnosis::of } else { unasked });
         match lane {
             Lane::Outline => Some(Box::new(move |view| Output::Overview(Sheet::read(view, &lens)))),
             Lane::Findings if self.is_diagnosed() => Some(Box::new(move |view| {
@@ -211,9 +219,13 @@ impl Screen for Overview {
         self.outdated = true;
         match output {
             Output::Overview(sheet) => {
-                let was_diagnosed = self.is_diagnosed();
+                let (was_diagnosed, was_large) = (self.is_diagnosed(), self.is_large());
                 self.sheet = Some(sheet);
-                return Request::Outdate(if was_diagnosed { &[] } else { &[Lane::Findings] });
+                return Request::Outdate(if was_diagnosed && was_large == self.is_large() {
+                    &[]
+                } else {
+                    &[Lane::Findings]
+                });
             }
             Output::Diagnosis(diagnosis) => drop(Diagnosis::update(&mut self.diagnosis, diagnosis)),
             _ => {}

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use crate::diagnose::operator::{Operators, Search, Sureness};
 use crate::object::State;
-use crate::present::{Line, Role, tree};
+use crate::present::{Line, Role, findings, tree};
 use crate::store::{Failure, Feed, FeedState, Gap, Origin, Pace, Query, Resource, View};
+use crate::tui::diagnosis::Diagnosis;
 use crate::tui::screen::Lens;
 use crate::{definitions, drift};
 
@@ -24,7 +25,8 @@ pub(super) struct Kind {
     pub held: Option<Held>,
     pub versions: Line,
     pub drifted: bool,
-    pub operator: Line,
+    /// None for a kind with no resources.
+    pub operator: Option<Search>,
 }
 
 pub(super) struct Held {
@@ -101,7 +103,7 @@ impl Sheet {
                         Some(flag) => Line::new(Role::Warning, format!("drift: {flag}")),
                         None => Line::new(Role::Dim, resource.versions.join(" ")),
                     },
-                    operator: Line::blank(),
+                    operator: None,
                 }
             })
             .collect();
@@ -110,21 +112,27 @@ impl Sheet {
         if resources > 0 {
             let operators = Operators::survey(view, lens.namespace.as_deref());
             for kind in kinds.iter_mut().filter(|kind| kind.held.as_ref().is_some_and(|held| held.count() > 0)) {
-                kind.operator = operator(operators.of(view, &kind.resource.kind, &[]));
+                kind.operator = Some(operators.of(view, &kind.resource.kind, &[]));
             }
         }
         Self { kinds, broken: view.catalog().broken().clone(), resources, loading }
     }
 }
 
-fn operator(search: Search) -> Line {
+/// A workload that is ready may still do no work, so it gets its tick only from a diagnosis.
+pub(super) fn operator(search: &Search, diagnosis: Option<&Diagnosis>) -> Line {
     match search {
         Search::Found(operator) => {
             let doubt = if operator.sureness == Sureness::Guess { "?" } else { "" };
             let version = operator.version.as_deref().unwrap_or_default();
-            Line::mark(operator.health.state)
-                .and(Role::Plain, operator.workload.name())
-                .and(Role::Dim, format!("{doubt} {version}"))
+            let mark = match diagnosis.and_then(|diagnosis| diagnosis.about(&operator.workload.key)) {
+                Some(finding) => findings::mark(finding.severity),
+                None if operator.health.is_troubled() || diagnosis.is_some_and(|diagnosis| !diagnosis.loading) => {
+                    tree::health_mark(&operator.workload)
+                }
+                None => Line::mark(State::Unreported),
+            };
+            mark.and(Role::Plain, operator.workload.name()).and(Role::Dim, format!("{doubt} {version}"))
         }
         Search::None { .. } => Line::new(Role::Dim, "none found"),
         Search::Unknown(gap) => Line::new(Role::Dim, gap.word()),

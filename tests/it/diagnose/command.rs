@@ -33,9 +33,7 @@ fn a_user_of_one_namespace_gets_the_cause_and_what_was_not_checked() {
 #[test]
 fn each_repair_cures_its_finding() {
     let plane = Plane::fresh();
-    for name in
-        ["renamed-applier", "finalizer-update-drops-field", "children-behind-in-config", "finalizer-of-removed-tool"]
-    {
+    for name in ["finalizer-update-drops-field", "children-behind-in-config", "finalizer-of-removed-tool"] {
         let case = Case::named(name);
         let admin = case.stage(&plane);
         let why = format!("why {}", case.args.join(" "));

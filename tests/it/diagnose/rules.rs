@@ -1,5 +1,7 @@
 //! Where each rule about state draws its line.
 
+use kubectl_operand::present::findings::{self, Fixer};
+
 use super::scene::Scene;
 
 const OPERATOR: &str = "
@@ -19,7 +21,7 @@ const OPERATOR: &str = "
  spec: {holderIdentity: thing-operator-5d-x7k2p_1, leaseDurationSeconds: 15, renewTime: 'RENEWED'}}
 ---";
 
-fn operator(replicas: u8, flag: &str, renewed: &str) -> String {
+pub(super) fn operator(replicas: u8, flag: &str, renewed: &str) -> String {
     OPERATOR
         .replace("WANTED", &replicas.to_string())
         .replace("FLAG", flag)
@@ -27,7 +29,7 @@ fn operator(replicas: u8, flag: &str, renewed: &str) -> String {
 }
 
 /// A resource at generation 2, with the times of its last spec and status writes.
-fn thing(name: &str, observed: u8, changed: &str, answered: &str) -> String {
+pub(super) fn thing(name: &str, observed: u8, changed: &str, answered: &str) -> String {
     format!(
         "{{apiVersion: x.example/v1, kind: Thing, spec: {{size: 1}}, status: {{observedGeneration: {observed}}},
           metadata: {{name: {name}, generation: 2, managedFields: [
@@ -118,6 +120,20 @@ fn olm_is_heard_in_whichever_object_it_speaks() {
         &["upgrade-blocked InstallPlan/p"],
     );
     check(&with_plan("{phase: Complete}"), &[]);
+    check(&with_plan("{phase: Installing}"), &[]);
+    check(
+        &with_plan("{phase: Installing, conditions: [{type: Installed, status: 'False', reason: InstallCheckFailed}]}"),
+        &["upgrade-blocked InstallPlan/p"],
+    );
+    let group = |name: &str| {
+        format!("\n---\n{{apiVersion: operators.coreos.com/v1, kind: OperatorGroup, metadata: {{name: {name}}}}}")
+    };
+    check(&(subscription("{}") + &group("one")), &[]);
+    check(&(subscription("{}") + &group("one") + &group("two")), &["upgrade-blocked Subscription/s"]);
+    let mut elsewhere = kubectl_operand::yaml::value(&group("one")).unwrap();
+    let mut alone = kubectl_operand::yaml::value(&subscription("{}")).unwrap();
+    (elsewhere["metadata"]["namespace"], alone["metadata"]["namespace"]) = ("b".into(), "a".into());
+    assert!(Scene::new(&[elsewhere, alone]).alarms()[0].summary.contains("no OperatorGroup"));
     let superseded = "{apiVersion: operators.coreos.com/v1alpha1, kind: InstallPlan, metadata: {name: old}, status: {phase: Failed}}";
     check(&(with_plan("{phase: Complete}") + "\n---\n" + superseded), &[]);
 }
@@ -259,4 +275,29 @@ fn an_extension_is_blocked_while_olm_retries_its_present_spec() {
     check(&with("Retrying", 2), &["upgrade-blocked ClusterExtension/e"]);
     check(&with("Retrying", 1), &[]);
     check(&with("Succeeded", 2), &[]);
+    check(&with("RollingOut", 2), &[]);
+    for reason in ["InvalidConfiguration", "ProgressDeadlineExceeded", "OfALaterRelease"] {
+        check(&with(reason, 2).replace("'True'", "'False'"), &["upgrade-blocked ClusterExtension/e"]);
+    }
+}
+
+#[test]
+fn there_is_no_tick_unless_the_operator_works() {
+    let has_tick = |operator: String| {
+        let scene = Scene::of(&(operator + &thing("t", 2, "10:00:00", "10:00:00")));
+        let report = scene.report_on("x.example", "Thing", "t");
+        findings::report(&report, Fixer::Key("F"), scene.now)[0].to_string().starts_with('✓')
+    };
+    let rightless = |replicas| operator(replicas, "--x", "11:59:58").replace("[things, things/status]", "[things]");
+    assert!(has_tick(operator(1, "--x", "11:59:58")));
+    assert!(has_tick(rightless(1).replace("thing-operator", "worker")));
+    assert!(!has_tick(rightless(0).replace("thing-operator", "worker")), "perhaps the operator, and scaled to 0");
+    assert!(
+        !has_tick(
+            operator(1, "--x", "11:59:58")
+                .replace("serviceAccountName: op", "serviceAccountName: x")
+                .replace("thing-operator", "web")
+        ),
+        "deleted"
+    );
 }

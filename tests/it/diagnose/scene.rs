@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use kubectl_operand::diagnose::{self, Inputs, Scope};
+use kubectl_operand::diagnose::{self, Inputs, Report, Scope};
 use kubectl_operand::finding::Finding;
 use kubectl_operand::logs::Digest;
 use kubectl_operand::object::{GroupKind, Object, ObjectKey, Selector};
@@ -117,8 +117,17 @@ impl Scene {
         self.alarms_in(&Scope::Resource(ObjectKey::new(GroupKind::new("x.example", "Thing"), Some("a"), "t")))
     }
 
+    /// All that is said of one object in the namespace `a`.
+    pub fn report_on(&self, group: &str, kind: &str, name: &str) -> Report {
+        self.report(&Scope::Resource(ObjectKey::new(GroupKind::new(group, kind), Some("a"), name)))
+    }
+
+    fn report(&self, scope: &Scope) -> Report {
+        diagnose::why(&self.store.view(self.now), scope, &self.inputs)
+    }
+
     fn alarms_in(&self, scope: &Scope) -> Vec<Finding> {
-        let mut findings = diagnose::why(&self.store.view(self.now), scope, &self.inputs).findings;
+        let mut findings = self.report(scope).findings;
         findings.retain(Finding::is_alarm);
         findings
     }

@@ -126,6 +126,32 @@ fn a_chart_is_ahead_of_its_crd_after_an_upgrade_but_may_be_overtaken() {
 }
 
 #[test]
+fn a_crd_that_a_chart_only_bundles_is_not_behind() {
+    let pools = Pools::new("release-bundled");
+    let upgrade = |release: &str, properties: &str| {
+        pools.admin.write("chart/Chart.yaml", "{apiVersion: v2, name: pools, version: 1.0.0}");
+        pools.admin.write("chart/crds/pools.yaml", yaml::to_string(&pools.crd(&only(properties))));
+        pools.admin.write(
+            "chart/templates/map.yaml",
+            format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {release}}}\n"),
+        );
+        let flag = if release == "hub" { "--skip-crds" } else { "" };
+        pools.admin.helm(&format!("upgrade --install {release} ./chart {flag}")).ok();
+    };
+    upgrade("proxy", "size: {type: integer}");
+    for _revision in 1..=2 {
+        upgrade("hub", OLD);
+        assert_eq!(pools.findings(""), ["schema-mismatch info crd"]);
+    }
+    pools.admin.apply("ci", &pools.pool("v1", "main", "{size: 1}"));
+    pools.admin.operand("why --fix --yes --watch-after 0").exits(0);
+    assert_eq!(pools.admin.get(&format!("crd pools.{}", pools.group))["metadata"]["generation"], 1);
+
+    upgrade("proxy", "{size: {type: integer}, zone: {type: string}}");
+    pools.crds(&pools.admin, "").exits(1).says("proxy, revision 2").never_says("--fix");
+}
+
+#[test]
 fn a_manifest_is_validated_in_its_own_version_alone() {
     let pools = Pools::new("release-own-version");
     let strict = "size: {type: integer, maximum: 5}";

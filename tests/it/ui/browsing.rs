@@ -107,3 +107,60 @@ fn the_demo_needs_no_cluster_pauses_and_says_why_it_cannot_write() {
     ui.wait_gone("Looking for causes").keys(key::ENTER).wait_for("NAME").keys(key::ENTER).wait_for("Evidence");
     ui.keys("e").wait_for("no cluster behind it");
 }
+
+/// A dump of Stores that all say Ready, and their operator.
+fn fleet(stores: usize, replicas: u8, renewed: &str) -> String {
+    let object = |api_version: &str, kind: &str, name: &str, rest: Value| {
+        let mut object = json!({"apiVersion": api_version, "kind": kind,
+            "metadata": {"name": name, "namespace": "a", "uid": name, "creationTimestamp": "2030-01-01T12:00:00Z"}});
+        json_patch::merge(&mut object, &rest);
+        object
+    };
+    let rbac = "rbac.authorization.k8s.io/v1";
+    let rule = json!({"apiGroups": ["db.example"], "resources": ["stores", "stores/status"], "verbs": ["*"]});
+    let pod = json!({"serviceAccountName": "op", "containers": [{"name": "manager", "args": ["--leader-elect"]}]});
+    let operator = [
+        object(rbac, "Role", "op", json!({"rules": [rule]})),
+        object(
+            rbac,
+            "RoleBinding",
+            "op",
+            json!({"roleRef": {"kind": "Role", "name": "op"}, "subjects": [{"kind": "ServiceAccount", "name": "op"}]}),
+        ),
+        object("v1", "ServiceAccount", "op", json!({})),
+        object(
+            "apps/v1",
+            "Deployment",
+            "store-operator",
+            json!({"spec": {"replicas": replicas, "template": {"spec": pod}},
+            "status": {"replicas": replicas, "readyReplicas": replicas, "updatedReplicas": replicas}}),
+        ),
+        object(
+            "coordination.k8s.io/v1",
+            "Lease",
+            "lock",
+            json!({"spec": {"holderIdentity": "store-operator-5d-x7k2p_1", "renewTime": renewed}}),
+        ),
+    ];
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    let stores = (0..stores).map(|number| object("db.example/v1", "Store", &format!("db-{number}"), ready.clone()));
+    json!({"apiVersion": "v1", "kind": "List", "items": operator.into_iter().chain(stores).collect::<Vec<_>>()})
+        .to_string()
+}
+
+#[test]
+fn a_dead_operator_and_its_resources_have_no_tick_at_any_size() {
+    let admin = Client::offline();
+    let (now, long_ago) = ("2030-01-01T12:00:00Z", "2030-01-01T09:00:00Z");
+    for (stores, replicas, renewed, mark) in
+        [(20, 0, now, "!"), (2010, 0, now, "!"), (2010, 1, long_ago, "!"), (2010, 1, now, "✓")]
+    {
+        admin.write("dump.json", fleet(stores, replicas, renewed));
+        let (store, operator) = (format!("{mark} Store"), format!("{mark} store-operator"));
+        let ui = admin.ui("--from dump.json -A");
+        ui.has_row(&[&store, &operator]).keys(key::ENTER).wait_for(&format!("{mark} db-0"));
+        ui.command("deployments").wait_for("NAME").wait_gone("db-0").wait_for(&operator);
+        admin.offline_on("dump.json", "tree store/db-0 -n a").says(&store);
+        admin.offline_on("dump.json", "tree deployment/store-operator -n a").says(&format!("{mark} Deployment"));
+    }
+}

@@ -62,6 +62,9 @@ pub(super) fn finding(context: &Context, key: &ObjectKey, absence: Absence) -> F
                 "Create it from its manifest, {source}. Then restart any Pod that still runs with a token of the old one."
             )
         }
+        _ if key.kind.is("", "PersistentVolumeClaim") => {
+            "Create it, or correct the name. A new claim starts empty, unless it is bound to the volume that has the data.".to_owned()
+        }
         (Some(_), _) => "Create it from its last state or its manifest, which is at hand.".to_owned(),
         (None, Some(operator)) => format!(
             "The operator made the binding, and so probably the role, but does not watch it. Restart {} so that it reconciles again, or pass the role's manifest with -f.",

@@ -24,7 +24,7 @@ const BLOCKERS: &[(&str, &str)] = &[
     ),
     (
         "ResolutionFailed",
-        "Correct the channel or source, or remove the leftover ClusterServiceVersion that the message names.",
+        "Correct the channel or source, or delete the leftover ClusterServiceVersion that the message names. That stops its operator and webhooks until OLM installs another; its CRDs and resources stay.",
     ),
     ("CatalogSourcesUnhealthy", "Check the CatalogSource and its Pod."),
     ("InstallPlanMissing", "Create the Subscription again, so that a new InstallPlan is made."),
@@ -76,8 +76,9 @@ fn in_namespace(context: &Context, namespace: Option<&str>, sink: &mut Sink) {
         let named = ["currentCSV", "installedCSV"]
             .map(|field| key("ClusterServiceVersion", subscription, text(&value["status"][field])));
         if is_in_scope(subscription) || named.iter().any(|version| concerned.contains(version)) {
-            let finding =
-                install_plan(context, subscription, &value).or_else(|| blocked(context, subscription, &value));
+            let finding = install_plan(context, subscription, &value)
+                .or_else(|| operator_groups(context, subscription, &value))
+                .or_else(|| blocked(context, subscription, &value));
             found.extend(finding.map(|finding| {
                 Finding {
                     related: named
@@ -222,17 +223,61 @@ fn install_plan(context: &Context, subscription: &Object, value: &Value) -> Opti
                 )
             })
         }
-        _ => None,
+        "Complete" | "RequiresApproval" => None,
+        // OLM leaves a plan unfinished, and not failed, for what it hopes will pass.
+        phase => {
+            let stop = facts::condition(&value, "Installed").filter(|condition| condition["status"] == "False");
+            let since = facts::last_write(context, &plan, "spec").max(plan.created);
+            let reason = match stop {
+                Some(stop) if facts::is_ripe(context, since) => explanation(stop),
+                None if since.is_some() && is_older(context, since, WHILE * 3) => {
+                    format!("it began{} and is still {phase}", words::ago(context, since))
+                }
+                _ => return None,
+            };
+            let next = "Remove the cause that it names, or that the log of OLM's catalog-operator does. OLM then goes on by itself.";
+            Some(finding(&plan, format!("InstallPlan {name} for {versions} does not finish: {reason}."), next))
+        }
     }
+}
+
+/// OLM resolves nothing in a namespace without exactly one OperatorGroup, and sets no condition for it.
+fn operator_groups(context: &Context, subscription: &Object, value: &Value) -> Option<Finding> {
+    let kind = GroupKind::new(GROUP, "OperatorGroup");
+    context.view.catalog().get(&kind)?;
+    // What is installed already says so itself, in its ClusterServiceVersion.
+    if value["status"]["state"] == "AtLatestKnown" {
+        return None;
+    }
+    let groups = context.view.list(Query::new(kind, subscription.namespace()));
+    let (has, next) = match groups.objects.as_slice() {
+        [] if groups.gap.is_none() && facts::is_ripe(context, subscription.created) => {
+            ("no OperatorGroup".to_owned(), "Create one, for the namespaces that the operator is to watch.")
+        }
+        [] | [_] => return None,
+        many => (
+            format!("the OperatorGroups {}", words::listed(many.iter().map(|group| group.name()))),
+            "Delete all but one. Every operator in the namespace then watches only the namespaces of the one that is left.",
+        ),
+    };
+    let summary = format!(
+        "OLM does nothing for Subscription {}: its namespace has {has}, and needs exactly one.",
+        subscription.name()
+    );
+    let cause = subscription.namespace().map(|namespace| format!("OperatorGroups of {namespace}"));
+    Some(Finding { cause, ..finding(subscription, summary, next) })
 }
 
 fn blocked(context: &Context, subscription: &Object, value: &Value) -> Option<Finding> {
     let is_current = value["status"]["state"] == "AtLatestKnown";
-    BLOCKERS.iter().find_map(|(kind, next)| {
+    let kinds = items(&value["status"]["conditions"]).iter().map(|condition| text(&condition["type"]));
+    let others =
+        kinds.filter(|kind| words::FAULT.is_in(kind)).map(|kind| (kind, "Remove the cause that the message names."));
+    BLOCKERS.iter().copied().chain(others).find_map(|(kind, next)| {
         let condition = facts::condition(value, kind).filter(|condition| condition["status"] == "True")?;
         // Old plans are pruned, and a catalog restarts now and then.
-        let is_harmless = is_current && *kind == "InstallPlanMissing"
-            || *kind == "CatalogSourcesUnhealthy"
+        let is_harmless = is_current && kind == "InstallPlanMissing"
+            || kind == "CatalogSourcesUnhealthy"
                 && !is_older(context, timestamp(&condition["lastTransitionTime"]), WHILE);
         let summary =
             format!("Subscription {} cannot upgrade, with {kind}: {}.", subscription.name(), explanation(condition));
@@ -242,8 +287,14 @@ fn blocked(context: &Context, subscription: &Object, value: &Value) -> Option<Fi
 
 fn cluster_extension(context: &Context, extension: &Object) -> Option<Finding> {
     let value = context.value(extension);
-    let progress =
-        facts::condition(&value, "Progressing").filter(|one| matches!(text(&one["reason"]), "Retrying" | "Blocked"))?;
+    // OLM keeps Progressing true after a success, and makes it false when it gives up, for whatever reason.
+    let has_stopped = |condition: &&Value| match text(&condition["reason"]) {
+        "Succeeded" => false,
+        reason => {
+            condition["status"] == "False" || matches!(reason, "Retrying" | "Blocked") || words::FAULT.is_in(reason)
+        }
+    };
+    let progress = facts::condition(&value, "Progressing").filter(has_stopped)?;
     // The spec may have been corrected since.
     if progress["observedGeneration"].as_i64().is_some_and(|seen| Some(seen) < extension.generation) {
         return None;

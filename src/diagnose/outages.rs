@@ -1,0 +1,43 @@
+//! What an operator's outage means for the marks beside objects.
+
+use std::collections::HashMap;
+
+use super::Context;
+use crate::finding::{Code, Finding};
+use crate::object::{GroupKind, ObjectKey};
+
+/// The places in a report's findings of the operators that are down.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outages {
+    /// A workload can be ready and still do no work.
+    workloads: HashMap<ObjectKey, usize>,
+    /// Nobody keeps up the status of these kinds, so a good one proves nothing.
+    pub kinds: HashMap<GroupKind, usize>,
+}
+
+impl Outages {
+    pub(super) fn of(context: &Context, findings: &[Finding]) -> Self {
+        let mut outages = Self::default();
+        for (index, finding) in findings.iter().enumerate().filter(|(_, finding)| finding.code == Code::OperatorDown) {
+            let is_lease = &*finding.object.kind == "Lease";
+            let workload = if is_lease { finding.related.first() } else { Some(&finding.object) };
+            if let Some(key) = workload.map(|workload| workload.key()).filter(|key| &*key.kind.group == "apps") {
+                outages.workloads.entry(key).or_insert(index);
+            }
+        }
+        for kind in context.kinds() {
+            let place = context
+                .operator(kind)
+                .found()
+                .and_then(|operator| outages.workloads.get(&operator.workload.key).copied());
+            let alarming = place.filter(|place| findings.get(*place).is_some_and(Finding::is_alarm));
+            outages.kinds.extend(alarming.map(|place| (kind.clone(), place)));
+        }
+        outages
+    }
+
+    /// The finding which says that this object, or its operator, is down.
+    pub fn about(&self, key: &ObjectKey) -> Option<usize> {
+        self.workloads.get(key).or(self.kinds.get(&key.kind)).copied()
+    }
+}
