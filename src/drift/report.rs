@@ -56,7 +56,17 @@ pub fn survey(view: &View, name: Option<&str>, manifests: &Manifests, namespace:
         None => names_in(view, manifests),
     };
     let candidates = Candidates::gather(view, manifests, &[], namespace);
-    let crds: Vec<_> = names.iter().map(|name| Report::of(view, name, &candidates, namespace)).collect();
+    let mut crds: Vec<_> = names.iter().map(|name| Report::of(view, name, &candidates, namespace)).collect();
+    // An error on the CRD itself is a refusal that was foreseen, with more to say than the server.
+    let is_foreseen = |report: &Report| {
+        report.found.findings.iter().any(|it| it.severity == Severity::Error && *it.object.name == *report.name)
+    };
+    let open: Vec<_> = crds.iter().filter(|report| !is_foreseen(report)).map(|report| report.name.as_str()).collect();
+    for refused in rules::refused_crds(view, manifests, &open) {
+        if let Some(report) = crds.iter_mut().find(|report| *report.name == *refused.object.name) {
+            report.found.findings.insert(0, refused);
+        }
+    }
     let mut found = Found::default();
     crds.iter().for_each(|report| found.absorb(report.found.clone()));
     let mut unserved = rules::unserved_manifests(view, manifests);

@@ -6,11 +6,13 @@ mod pruned_field;
 mod schema_mismatch;
 mod stored_version;
 mod version_not_served;
+mod write_refused;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use conversion_failed::outage;
 pub(super) use version_not_served::unserved_manifests;
+pub(super) use write_refused::refused_crds;
 
 use super::Found;
 use super::study::Study;

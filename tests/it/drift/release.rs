@@ -152,6 +152,15 @@ fn a_crd_that_a_chart_only_bundles_is_not_behind() {
 }
 
 #[test]
+fn a_crd_that_only_the_server_can_fault_does_not_pass() {
+    let pools = Pools::new("release-refused");
+    let mistyped = only("size: {type: integer, x-kubernetes-validations: [{rule: self.startsWith('a')}]}");
+    pools.admin.write("crd.json", pools.crd(&mistyped).to_string());
+    pools.admin.operand("crds -f crd.json").exits(1).says("compilation failed").never_says("✓");
+    pools.admin.operand("why -f crd.json").exits(1).says("compilation failed");
+}
+
+#[test]
 fn a_manifest_is_validated_in_its_own_version_alone() {
     let pools = Pools::new("release-own-version");
     let strict = "size: {type: integer, maximum: 5}";
