@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::diff::Change;
 use crate::fields::{FieldPath, ListKeys, Segment};
 use crate::object::items;
-use crate::refusal::Refusal;
+use crate::refusal::{Named, Refusal};
 use crate::store::Failure;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +45,7 @@ impl Refused {
 }
 
 pub(super) fn words(failure: &Failure) -> String {
-    let words = Refusal::parse(&failure.message).map_or_else(|| failure.message.clone(), |refusal| refusal.text);
+    let words = Refusal::of_answer(&failure.message, &Named::default()).text;
     words.lines().next().unwrap_or_default().to_owned()
 }
 

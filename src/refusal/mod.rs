@@ -257,7 +257,13 @@ impl Refusal {
 
     /// The server's answer to a write of this object, which is known to have failed, whatever its words.
     pub fn of_answer(message: &str, object: &Named) -> Self {
-        Self::parse(message).unwrap_or_else(|| Self::unknown(message, object.clone()))
+        // A quoted struct can look like the end of a message that is wrapped, and so cut off the reason.
+        let is_cut = |error: &FieldError| {
+            let is_struct = error.value.as_ref().is_some_and(|value| value.contains('{'));
+            is_struct && error.problem == Problem::Other && error.detail.is_empty()
+        };
+        let is_whole = |known: &Self| !matches!(&known.cause, Cause::Invalid(errors) if errors.iter().any(is_cut) && !known.text.ends_with('}'));
+        Self::parse(message).filter(is_whole).unwrap_or_else(|| Self::unknown(message, object.clone()))
     }
 
     /// As [`Self::of_answer`] for a write in an audit log. None for a failure that says nothing of what was sent,
