@@ -230,7 +230,7 @@ impl Case {
         };
         // A mask from another run never equals one of ours.
         let live = LazyCell::new(|| self.live.as_ref().map_or(Value::Null, |live| live.unmasked()));
-        let is_mask = |value: Option<&Value>| value.and_then(Value::as_str).is_some_and(secret::is_masked);
+        let is_mask = |value: Option<&Value>| value.is_some_and(|value| secret::is_masked(&value.to_string()));
         keep("Secret values cannot be compared, since one side was saved masked", &|change| {
             !matches!(&change.delta, Delta::Changed { before, after } if is_mask(Some(before)) || is_mask(Some(after)))
                 || is_mask(change.path.get(&live)) == is_mask(change.path.get(&self.body))

@@ -14,7 +14,7 @@ use crate::fields::Ownership;
 use crate::object::{Object, split_api_version, stamp, text};
 use crate::refusal::{Cause, Problem, Refusal};
 use crate::schema::Schema;
-use crate::store::{DryRun, DryRunMethod, Failure, FailureKind, Gap, Lookup, Query, Question, View};
+use crate::store::{DryRun, DryRunMethod, Failure, FailureKind, Gap, Lookup, Origin, Query, Question, View};
 
 /// Each dry run costs the server a write's work and calls its webhooks. Files are not counted.
 const MOST_DRY_RUNS: usize = 200;
@@ -130,7 +130,10 @@ impl<'a> Comparer<'a> {
                 let message = format!("the server does not serve {} in {}", key.kind.kind, text(&body["apiVersion"]));
                 return Outcome::Refused(Failure::new(FailureKind::NotFound, message));
             }
-            _ if case.has_masks => return local("the manifest has masked values"),
+            // A recording has the answer that the real values got.
+            _ if case.has_masks && self.view.origin() == Origin::Cluster => {
+                return local("the manifest has masked values");
+            }
             (_, None) => return local("the server does not have this kind yet"),
             (_, Some(resource)) => resource,
         };

@@ -106,6 +106,7 @@ impl Event<'_> {
                 let text = format!("{} {}: 404", self.verb, self.uri.split('?').next()?);
                 Refusal { object: Named::default(), cause: Cause::NotServed, manager: None, text }
             }
+            None if self.is_write() => Refusal::of_audited_write(self.response_status.code, message, object)?,
             None => return None,
         };
         let said = std::mem::replace(&mut refusal.object, object.clone());

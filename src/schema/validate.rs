@@ -11,6 +11,7 @@ use super::format;
 use super::model::{ListType, Range, Schema, Type};
 use super::trail::Trail;
 use crate::fields::{FieldPath, Segment};
+use crate::object::secret;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Problem {
@@ -68,6 +69,10 @@ impl Verdict {
     }
 
     fn value(&mut self, schema: &Schema, value: &Value, at: Trail) {
+        // A recording has a mask in the place of a credential.
+        if value.as_str().is_some_and(secret::is_masked) {
+            return;
+        }
         // The server's type check lets a list through where it expects a string of some format.
         if schema.ty == Type::String && value.is_array() && schema.format.as_deref().is_some_and(format::is_enforced) {
             return self.choice(schema, value, at);
@@ -203,6 +208,9 @@ impl Verdict {
         for (rule, outcome) in cel::evaluate(schema, value) {
             match outcome {
                 Outcome::Holds => {}
+                Outcome::Fails(_) if reads_mask(&rule.source, value) => {
+                    self.skip(format!("the rule {}", rule.source), "it reads a value that is masked");
+                }
                 Outcome::Fails(message) => {
                     let mut path = at.path();
                     rule.field_path.segments().iter().for_each(|segment| path.push(segment.clone()));
@@ -211,6 +219,15 @@ impl Verdict {
                 Outcome::Unknown(why) => self.skip(format!("the rule {}", rule.source), why),
             }
         }
+    }
+}
+
+/// Whether a rule names every field on the way to a masked value.
+fn reads_mask(rule: &str, value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.iter().any(|(name, value)| rule.contains(name) && reads_mask(rule, value)),
+        Value::Array(items) => items.iter().any(|item| reads_mask(rule, item)),
+        _ => value.as_str().is_some_and(secret::is_masked),
     }
 }
 

@@ -168,7 +168,10 @@ impl Question {
                 let health = &object.health;
                 let state = if health.reason.is_empty() { health.state.word() } else { &health.reason };
                 let message = health.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
-                lines.push(Line::mark(health.state).and(Role::Plain, format!("{state}{message}")).hanging(2));
+                let finding = self.diagnosis.as_ref().and_then(|found| found.about(&self.key));
+                let mark = finding
+                    .map_or_else(|| present::tree::health_mark(object), |it| present::findings::mark(it.severity));
+                lines.push(mark.and(Role::Plain, format!("{state}{message}")).hanging(2));
             }
             Lookup::Absent => lines.extend(note("It does not exist.")),
             Lookup::Unknown(gap) => lines.extend(unknown(&self.key, gap)),

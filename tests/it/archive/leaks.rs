@@ -217,3 +217,29 @@ fn a_helm_record_in_a_config_map_is_masked_as_one_in_a_secret_is() {
     admin.offline_on("one.gz", "fields configmap/settings").ok().says("kept-value");
     admin.offline_on("one.gz", "diff configmap/settings").ok();
 }
+
+#[test]
+fn masks_change_no_finding() {
+    let admin = Plane::shared().namespace("leak-replay");
+    let owners = failing_bazaar(&admin, "replay.example.com", json!({"password": "LEAK_spec"}), "it is closed");
+    let spec = json!({"type": "object", "properties": {"password": {"type": "string", "maxLength": 16}},
+        "x-kubernetes-validations": [{"rule": "size(self.password) < 16"}]});
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties";
+    let patch = json!([{"op": "add", "path": path, "value": {"spec": spec}}]).to_string();
+    admin.program("kubectl").words("patch crd bazaars.replay.example.com --type json -p").args([patch]).run().ok();
+    let mut web = deployment("web", json!({"args": ["--token=LEAK_flag"]}));
+    create_child(&admin, &owners, web.clone());
+    admin.write("same.json", web.to_string());
+    web["spec"]["selector"]["matchLabels"]["tier"] = "a".into();
+    web["spec"]["template"]["metadata"]["labels"]["tier"] = "a".into();
+    admin.write("next.json", web.to_string());
+
+    let subject = "bazaars.replay.example.com/main -f next.json";
+    admin.operand(&format!("record bazaar.gz {subject} --watch-for 0")).ok().never_says("disagree");
+    assert_lacks(&unpacked(&admin, "bazaar.gz"), &[]);
+    let live = admin.operand(&format!("why {subject} -o json")).says("immutable-field");
+    for words in ["why -o json", "why bazaars.replay.example.com/main -f next.json -o json"] {
+        assert_eq!(alarms(&admin.offline_on("bazaar.gz", words)), alarms(&live));
+    }
+    admin.offline_on("bazaar.gz", "diff -f same.json").never_says("LEAK_");
+}

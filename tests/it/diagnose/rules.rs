@@ -301,3 +301,19 @@ fn there_is_no_tick_unless_the_operator_works() {
         "deleted"
     );
 }
+
+#[test]
+fn an_audited_refusal_is_a_finding_whatever_its_words() {
+    let alarms = |code: u16, message: &str| {
+        let event = serde_json::json!({"stage": "ResponseComplete", "verb": "create", "requestURI": "/api/v1/namespaces/a/pods",
+            "user": {"username": "system:serviceaccount:a:op"}, "objectRef": {"resource": "pods", "namespace": "a", "name": "t-0"},
+            "responseStatus": {"code": code, "message": message}, "stageTimestamp": "2030-01-01T11:59:00Z"});
+        let mut scene = Scene::of(&(operator(1, "--x", "11:59:58") + &thing("t", 2, "10:00:00", "10:00:00")));
+        scene.inputs.audit =
+            Some(kubectl_operand::logs::Digest::of_audit_log(format!("{event}\n").as_bytes()).unwrap());
+        scene.alarms_of_thing()
+    };
+    let found = alarms(403, r#"pods "t-0" is forbidden: pod rejected: RuntimeClass "kata" not found"#);
+    assert!(found[0].summary.contains(r#"RuntimeClass "kata" not found"#), "{found:?}");
+    assert!(alarms(500, "etcdserver: leader changed").is_empty());
+}
