@@ -15,7 +15,7 @@ use super::args::{Cli, Global};
 use super::session::open_archive;
 use super::{Outcome, output};
 use crate::archive::Archive;
-use crate::cluster::{self, Cluster, Mode};
+use crate::cluster::{Cluster, Mode};
 use crate::config::Theme;
 use crate::present::{Line, Role};
 use crate::store::{Query, View};
@@ -56,12 +56,9 @@ pub(super) fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(Outcome::Clean)
 }
 
-/// Answers kubectl or a shell, if this run is a request for completions, or a run of ours that wants a login refreshed.
+/// Answers kubectl or a shell, if this run is a request for completions.
 pub(super) fn answer() -> Option<ExitCode> {
     let all: Vec<OsString> = std::env::args_os().collect();
-    if let Some(code) = cluster::serve_refresh(&all) {
-        return Some(code);
-    }
     let folder = || std::env::current_dir().ok();
     let answered = match all.as_slice() {
         [program, words @ ..] if Path::new(program).file_stem() == Some(KUBECTL_HELPER.as_ref()) => {

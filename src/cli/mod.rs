@@ -34,7 +34,8 @@ enum Outcome {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(code) = completion::answer() {
+    let words: Vec<_> = std::env::args_os().collect();
+    if let Some(code) = crate::cluster::serve_refresh(&words).or_else(completion::answer) {
         return code;
     }
     let cli = Cli::parse();

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::body::{self, KUBECTL, LAST_APPLIED};
-use super::encoding::{self, MAX_OBJECT, Unreadable};
 use super::source::Form;
 use super::{Desired, Source, Standing};
 use crate::diff::changes;
 use crate::fields::{Entry, FieldPath, ListKeys, Operation, Ownership};
+use crate::object::encoding::{self, MAX_OBJECT, Unreadable};
 use crate::object::{Object, secret, text};
 
 #[derive(Clone, Copy, PartialEq)]

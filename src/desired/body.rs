@@ -71,6 +71,13 @@ pub fn clean(manifest: &Value, key: &ObjectKey) -> Value {
     body
 }
 
+/// A manifest as it was written, in the namespace that it is for. A write needs its resourceVersion and its spelling.
+pub fn placed(manifest: &Value, key: &ObjectKey) -> Value {
+    let mut placed = manifest.clone();
+    json_patch::merge(&mut placed, &json!({"metadata": {"namespace": key.namespace}}));
+    placed
+}
+
 /// A manifest that is safe to show, even that of a Secret whose kind, version or fields are misspelled.
 pub(super) fn masked(manifest: Value) -> Value {
     let is_secret =

@@ -101,7 +101,7 @@ pub(super) fn prepare(
     let manager = named.unwrap_or_else(|| match &desired.source {
         // Its writer removes nothing that it did not set, and neither may we in another's name.
         Source::Annotation { key } if key == LAST_APPLIED => KUBECTL,
-        Source::Annotation { .. } => "kubectl-operand",
+        Source::Annotation { .. } => "operand",
         Source::Helm(_) => body::applier(&body, &ownership).unwrap_or("helm"),
         _ => body::applier(&body, &ownership).unwrap_or(KUBECTL),
     });
@@ -212,6 +212,9 @@ impl Case {
             _ if self.has_masks => Err("the manifest has masked values"),
             _ if !pruned.is_empty() => Err("the schema lacks some of the manifest's fields"),
             _ if changes.is_empty() && self.live.is_some() => Err("there is nothing to apply"),
+            _ if matches!(self.desired.source, Source::File { .. }) => {
+                Ok(Arc::new(body::placed(self.desired.manifest(), &self.desired.key)))
+            }
             _ => Ok(self.body.clone()),
         };
         let record = (self.manager == KUBECTL && !changes.is_empty()).then(|| body::last_applied(live)).flatten();

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::embedded::{self, Carried};
-use super::encoding::Unreadable;
 use super::helm::{self, ReleaseId, Rendered};
 use super::rollout::{self, Cohort};
 use super::source::Form;
 use super::{Desired, Manifests, Revision, Standing, annotations, releases};
+use crate::object::encoding::Unreadable;
 use crate::object::{Detail, Name, Object, ObjectKey};
 use crate::store::{Lookup, Unchecked, View};
 

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::encoding::{self, MAX_RELEASE, Unreadable};
 use super::{Desired, File, Manifests, Source, Standing, body};
+use crate::object::encoding::{self, MAX_RELEASE, Unreadable};
 use crate::object::{Credentials, GroupKind, Name, Object, ObjectKey, Selector, items, secret, text, timestamp};
 use crate::schema::Crd;
 use crate::store::{Gap, Query, View};

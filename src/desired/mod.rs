@@ -7,7 +7,6 @@ mod compare;
 mod comparison;
 mod defaults;
 mod embedded;
-mod encoding;
 mod finder;
 mod helm;
 mod kept;
@@ -23,7 +22,7 @@ mod survey;
 mod tests;
 
 pub use annotations::recorded;
-pub use body::{KUBECTL, LAST_APPLIED, applier, clean, encode_string_data, is_mark, keep_marks};
+pub use body::{KUBECTL, LAST_APPLIED, applier, clean, encode_string_data, is_mark, keep_marks, placed};
 pub use compare::compare;
 pub use comparison::{Comparison, Difference, Method, Verdict};
 pub use defaults::Defaults;

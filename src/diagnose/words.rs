@@ -14,17 +14,6 @@ use crate::refusal::{masked, shortened};
 /// The most bytes of a message in a sentence.
 const LONGEST_QUOTE: usize = 400;
 
-/// The words by which a status tells of a failure, and not of work under way.
-pub static FAULT: Fault = Fault;
-
-pub struct Fault;
-
-impl Fault {
-    pub fn is_in(&self, text: &str) -> bool {
-        Health::tells_of_failure(text)
-    }
-}
-
 /// A path without the way to a Pod's spec, which a sentence can do without.
 pub fn field(path: &FieldPath) -> String {
     let text = path.to_string();

@@ -16,7 +16,7 @@ use super::session::Session;
 use super::{Outcome, output};
 use crate::archive::manifests::{self, Purpose};
 use crate::cluster::write::Writer;
-use crate::desired::Manifest;
+use crate::desired::{self, Manifest};
 use crate::object::{ObjectKey, age};
 use crate::plan::{Intent, PatchType, some_of};
 use crate::present::{Line, Role};
@@ -158,11 +158,8 @@ fn load(session: &Session, global: &Global, files: &manifests::Args) -> anyhow::
     Ok(selected)
 }
 
-/// The manifest as it was written, in the namespace that it is for.
 fn placed(manifest: Manifest) -> Arc<Value> {
-    let mut value = Value::clone(&manifest.value);
-    json_patch::merge(&mut value, &serde_json::json!({"metadata": {"namespace": manifest.key.namespace}}));
-    Arc::new(value)
+    Arc::new(desired::placed(&manifest.value, &manifest.key))
 }
 
 async fn list(writer: &Writer, global: &Global) -> anyhow::Result<Outcome> {

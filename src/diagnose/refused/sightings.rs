@@ -10,13 +10,11 @@ use crate::desired::Comparison;
 use crate::diagnose::operator::Operator;
 use crate::diagnose::{Context, Sink};
 use crate::logs::{Digest, Level, Logged};
-use crate::object::{Detail, Object, ObjectKey, text, timestamp};
+use crate::object::{Detail, Health, Object, ObjectKey, text, timestamp};
 use crate::refusal::{Named, Plain, Refusal, shortened};
 
 const MAX_STATUS_DEPTH: usize = 12;
 const MAX_CONTEXT: usize = 1536;
-/// Conditions of these types report a fault when they are true.
-const FAULTS: &[&str] = &["Error", "Fail", "Degraded", "Stalled", "NotReady", "Invalid"];
 
 #[derive(Clone)]
 pub(super) enum Source {
@@ -151,9 +149,9 @@ fn in_status(context: &Context, object: &Arc<Object>) -> Vec<Sighting> {
     let annotations = value["metadata"]["annotations"].as_object().into_iter().flatten();
     let progress = annotations.filter(|(key, _)| key.contains("kopf") && !key.ends_with("last-handled-configuration"));
     texts.extend(progress.map(|(_, progress)| (text(progress), None)));
-    let mut sightings = Vec::new();
+    let (mut sightings, verdict) = (Vec::new(), object.status().said.message);
     for (message, time) in texts {
-        let is_verdict = object.health.message.as_deref().is_some_and(|verdict| message.starts_with(verdict));
+        let is_verdict = object.health.message.is_some() && !verdict.is_empty() && verdict.contains(message.trim());
         let source = Source::Status { holder: object.clone(), is_verdict };
         let refusals = context.view.memo(message, || Refusal::find_all(message));
         sightings.extend(
@@ -174,8 +172,7 @@ fn find_texts<'v>(
         (Value::String(message), _) if Refusal::may_be_in(message.as_bytes()) => found.push((message, time)),
         (Value::Array(items), Some(depth)) => items.iter().for_each(|item| find_texts(item, time, depth, found)),
         (Value::Object(fields), Some(depth)) => {
-            let is_cleared =
-                value["status"] == "False" && FAULTS.iter().any(|fault| text(&value["type"]).contains(fault));
+            let is_cleared = value["status"] == "False" && Health::tells_of_failure(text(&value["type"]));
             let time = fields.values().filter_map(timestamp).max().or(time);
             fields.values().filter(|_| !is_cleared).for_each(|field| find_texts(field, time, depth, found));
         }

@@ -13,7 +13,7 @@ use crate::diagnose::words;
 use crate::diagnose::{Context, Sink};
 use crate::fields::{FieldPath, Scalar, Segment};
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
-use crate::object::{GroupKind, Name, Object, ObjectKey, ObjectRef, items, text, timestamp};
+use crate::object::{GroupKind, Health, Name, Object, ObjectKey, ObjectRef, items, text, timestamp};
 use crate::plan::Repair;
 use crate::store::Query;
 
@@ -171,7 +171,7 @@ fn complaints(context: &Context, object: &Object) -> Vec<Evidence> {
     let plain = ["phase", "state", "message", "error"].iter().map(|field| words::quoted(text(&value["status"][field])));
     let is_answered = facts::last_write(context, object, "status") >= object.deleting_since;
     said.chain(plain.filter(|_| is_answered))
-        .filter(|said| words::FAULT.is_in(said))
+        .filter(|said| Health::tells_of_failure(said))
         .map(|said| Evidence::new("status", said))
         .chain(logged(context, object).map(|complaint| complaint.evidence(context)))
         .collect()

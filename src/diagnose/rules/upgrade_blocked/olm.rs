@@ -9,7 +9,7 @@ use crate::diagnose::words;
 use crate::diagnose::{Context, Scope, Sink};
 use crate::fields::FieldPath;
 use crate::finding::{Code, Evidence, Finding, Severity};
-use crate::object::{GroupKind, Object, ObjectKey, Selector, items, text, timestamp};
+use crate::object::{GroupKind, Health, Object, ObjectKey, Selector, items, text, timestamp};
 use crate::plan::Repair;
 use crate::store::Query;
 
@@ -271,8 +271,9 @@ fn operator_groups(context: &Context, subscription: &Object, value: &Value) -> O
 fn blocked(context: &Context, subscription: &Object, value: &Value) -> Option<Finding> {
     let is_current = value["status"]["state"] == "AtLatestKnown";
     let kinds = items(&value["status"]["conditions"]).iter().map(|condition| text(&condition["type"]));
-    let others =
-        kinds.filter(|kind| words::FAULT.is_in(kind)).map(|kind| (kind, "Remove the cause that the message names."));
+    let others = kinds
+        .filter(|kind| Health::tells_of_failure(kind))
+        .map(|kind| (kind, "Remove the cause that the message names."));
     BLOCKERS.iter().copied().chain(others).find_map(|(kind, next)| {
         let condition = facts::condition(value, kind).filter(|condition| condition["status"] == "True")?;
         // Old plans are pruned, and a catalog restarts now and then.
@@ -291,7 +292,9 @@ fn cluster_extension(context: &Context, extension: &Object) -> Option<Finding> {
     let has_stopped = |condition: &&Value| match text(&condition["reason"]) {
         "Succeeded" => false,
         reason => {
-            condition["status"] == "False" || matches!(reason, "Retrying" | "Blocked") || words::FAULT.is_in(reason)
+            condition["status"] == "False"
+                || matches!(reason, "Retrying" | "Blocked")
+                || Health::tells_of_failure(reason)
         }
     };
     let progress = facts::condition(&value, "Progressing").filter(has_stopped)?;
