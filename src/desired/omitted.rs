@@ -1,37 +1,52 @@
 //! What a manifest leaves out. A server-side apply would remove it from under its manager, and `kubectl apply` would not.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
-use crate::fields::{FieldPath, FieldSet, Ownership, Segment};
+use crate::fields::{FieldPath, FieldSet, Ownership, Scalar, Segment};
+use crate::object::{GroupKind, text};
+
+#[derive(Default)]
+pub struct Omitted {
+    pub kept: Vec<FieldPath>,
+    /// The maps that kubectl does not merge either.
+    pub replaced: Vec<FieldPath>,
+}
 
 /// Adds to `body` the live values that its manager `held` and that it leaves out, but for those that `may_go`.
-/// A null names what it removes. Gives the paths that were added.
+/// A null names what it removes.
 pub fn keep_omitted(
     body: &mut Value,
     live: &Value,
     ownership: &Ownership,
     held: &FieldSet,
     may_go: impl Fn(&FieldPath) -> bool,
-) -> Vec<FieldPath> {
-    let mut keeper = Keeper { ownership, held, may_go: &may_go, kept: Vec::new() };
+) -> Omitted {
+    let kind = GroupKind::of(text(&live["apiVersion"]), text(&live["kind"]));
+    let mut keeper = Keeper { kind, ownership, held, may_go: &may_go, found: Omitted::default() };
     keeper.within(body, live, ownership.named(), &FieldPath::root());
-    keeper.kept
+    keeper.found
 }
 
 struct Keeper<'a> {
+    kind: GroupKind,
     ownership: &'a Ownership,
     held: &'a FieldSet,
     may_go: &'a dyn Fn(&FieldPath) -> bool,
-    kept: Vec<FieldPath>,
+    found: Omitted,
 }
 
 impl Keeper<'_> {
     /// `named` is what any manager holds at `path`.
     fn within(&mut self, body: &mut Value, live: &Value, named: &FieldSet, path: &FieldPath) {
-        if self.ownership.is_atomic(path) {
+        if self.kind.is("policy", "PodDisruptionBudget") && *path == FieldPath::of(["spec", "selector"]) {
+            return self.found.replaced.push(path.clone());
+        } else if self.ownership.is_atomic(path) {
             return self.whole(body, live, path, self.held.contains(path));
         }
-        let is_switched = is_union(path) && chooses_another(body, live);
+        let is_switched = self.kind.is_built_in() && is_union(path) && chooses_another(body, live);
+        self.found.replaced.extend(is_switched.then(|| path.clone()));
         let mut omitted = Vec::new();
         for (segment, below) in named.children() {
             let (Some(old), path) = (segment.get(live), path.child(segment.clone())) else { continue };
@@ -42,7 +57,7 @@ impl Keeper<'_> {
                 None => {
                     let Some(part) = self.held.at(&path).and_then(|held| self.part(old, held, &path)) else { continue };
                     omitted.push((segment, part));
-                    self.kept.push(path);
+                    self.found.kept.push(path);
                 }
             }
         }
@@ -60,7 +75,7 @@ impl Keeper<'_> {
                 None if is_held && (self.may_go)(&path) => {}
                 None => {
                     new.insert(name.clone(), old.clone());
-                    self.kept.push(path);
+                    self.found.kept.push(path);
                 }
             }
         }
@@ -107,10 +122,10 @@ fn put(body: &mut Value, live: &Value, parts: Vec<(&Segment, Value)>) {
                 Segment::Key(key) => {
                     Segment::key(key.iter().filter_map(|(name, _)| Some((name.clone(), item.get(name)?.clone()))))
                 }
-                _ => Segment::Member(crate::fields::Scalar::new(item.clone())),
+                _ => Segment::Member(Scalar::new(item.clone())),
             };
             let names: Vec<_> = live.iter().map(name).collect();
-            let mut parts: std::collections::HashMap<_, _> = parts.into_iter().collect();
+            let mut parts: HashMap<_, _> = parts.into_iter().collect();
             let mut at = 0;
             for name in &names {
                 if let Some(part) = parts.remove(name) {
@@ -130,8 +145,8 @@ fn put(body: &mut Value, live: &Value, parts: Vec<(&Segment, Value)>) {
 fn is_union(path: &FieldPath) -> bool {
     match path.segments() {
         [.., list, Segment::Key(_)] => matches!(list.as_field(), Some("volumes" | "resourceClaims")),
-        [.., last] => last.as_field() == Some("strategy"),
-        [] => false,
+        [_, last] => last.as_field() == Some("strategy"),
+        _ => false,
     }
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Value, json};
 
 use super::MANAGER;
-use crate::fields::{Entry, FieldPath, FieldSet, Operation, Ownership};
+use crate::fields::{Entry, FieldPath, FieldSet, Manager, Operation, Ownership};
 use crate::object::{split_api_version, text};
 
 #[derive(Clone, Debug, Default)]
@@ -132,6 +132,13 @@ impl Claims {
         let ours = self.clone().ours().all_fields();
         let others = |claims: Self| claims.beyond(&claims.clone().ours());
         others(self).with(&others(former.clone()).only(|entry| entry.fields.intersection(&ours)))
+    }
+
+    /// With these fields ours, and nobody else's.
+    pub fn taking(self, fields: &FieldSet, api_version: &str) -> Self {
+        let manager = Manager { name: MANAGER.to_owned(), operation: Operation::Update, subresource: None };
+        let ours = Entry { manager, api_version: api_version.to_owned(), time: None, fields: fields.clone() };
+        self.without(|_| fields.clone()).with(&Self(vec![ours]))
     }
 
     pub fn ours(mut self) -> Self {

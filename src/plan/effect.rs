@@ -71,13 +71,8 @@ pub fn describe(before: &Value, after: &Value, writer: &Manager) -> Result<Step,
         step.notes.push(format!("{} will manage {}.", entry.manager, some_of(&entry.fields.leaves())));
     }
     step.cautions.extend(for_pods(before, after));
-    let kind = step.object.key().kind;
-    if kind.group.is_empty() && before["immutable"] != true && after["immutable"] == true {
+    if is_one_way(&step.object.key().kind, before, after) {
         step.undo = Undoable::Never;
-    }
-    let size = |claim: &Value| Quantity::of(&claim["spec"]["resources"]["requests"]["storage"]);
-    if kind.is("", "PersistentVolumeClaim") && size(after) > size(before) {
-        step.cautions.push("A volume cannot shrink: once it has grown, this cannot be undone.".to_owned());
     }
     let finalizers = |object: &Value| items(&object["metadata"]["finalizers"]).len();
     if !before["metadata"]["deletionTimestamp"].is_null() && finalizers(after) < finalizers(before) {
@@ -89,6 +84,21 @@ pub fn describe(before: &Value, after: &Value, writer: &Manager) -> Result<Step,
         }
     }
     Ok(step)
+}
+
+/// Whether the server refuses the way back.
+fn is_one_way(kind: &GroupKind, before: &Value, after: &Value) -> bool {
+    let size = |claim: &Value| Quantity::of(&claim["spec"]["resources"]["requests"]["storage"]);
+    let count = |pod: &Value, list: &str| items(&pod["spec"][list]).len();
+    match (&*kind.group, &*kind.kind) {
+        ("", "ConfigMap" | "Secret") => before["immutable"] != true && after["immutable"] == true,
+        ("", "PersistentVolumeClaim") => size(after) > size(before),
+        ("", "Pod") => {
+            count(after, "schedulingGates") < count(before, "schedulingGates")
+                || count(after, "tolerations") > count(before, "tolerations")
+        }
+        _ => false,
+    }
 }
 
 fn consequence(manager: &Manager, is_taken: bool, kind: &GroupKind) -> Option<&'static str> {
@@ -156,6 +166,9 @@ pub fn for_pods(before: &Value, after: &Value) -> Vec<String> {
         let pairs = items(&old["containers"]).iter().zip(items(&new["containers"]));
         let changed = pairs.filter(|(old, new)| old["image"] != new["image"]);
         said.extend(changed.map(|(old, _)| format!("Container {} will restart.", text(&old["name"]))));
+    }
+    if key.kind.is("batch", "Job") && old["suspend"] != true && new["suspend"] == true {
+        said.push("Its running Pods will be deleted, with their ephemeral volumes.".to_owned());
     }
     if &*key.kind.group != "apps" {
         return said;

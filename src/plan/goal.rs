@@ -48,6 +48,8 @@ pub enum Goal {
     },
     /// Takes everyone's claims off these fields.
     Release(Vec<FieldPath>),
+    /// Makes these fields ours alone.
+    Take(FieldSet),
     /// Gives our fields to those who held them here. The rest become nobody's.
     HandBack(Claims),
     /// No change but to the version that managedFields name. The server stores the object anew.
@@ -106,6 +108,7 @@ impl Goal {
                 let released = Claims::of(live).without(|entry| entry.fields.within(&roots));
                 with_claims(live, released)
             }
+            Self::Take(fields) => with_claims(live, Claims::of(live).taking(fields, text(&live["apiVersion"]))),
             Self::HandBack(former) => with_claims(live, Claims::of(live).returned_to(former)),
             Self::Rewrite => rewrite(live, setting),
         };

@@ -9,7 +9,7 @@ use super::claims::Claims;
 use super::{Loss, edit, masks, merge};
 use crate::desired::Defaults;
 use crate::diff::Delta;
-use crate::fields::{Entry, FieldPath, Manager, Segment};
+use crate::fields::{Entry, FieldPath, Manager, Ownership, Segment};
 use crate::object::{GroupKind, items, text};
 
 /// Which removals the admin asked for.
@@ -132,6 +132,27 @@ pub fn of_others(before: &Value, after: &Value, writer: &Manager) -> Vec<Loss> {
         )
     };
     gone.map(lose).collect()
+}
+
+/// What an apply drops although its manifest does not name that with a null, and nothing else `is_named` either.
+pub fn of_apply(before: &Value, after: &Value, manifest: &Value, is_named: impl Fn(&FieldPath) -> bool) -> Vec<Loss> {
+    let dropped = dropped(before, after);
+    if dropped.is_empty() {
+        return Vec::new();
+    }
+    let kind = GroupKind::of(text(&before["apiVersion"]), text(&before["kind"]));
+    let (defaults, ownership, shown) = (Defaults::new(&kind, None), Ownership::of(after), masks::masked(before));
+    // A list without keys is spelled out whole.
+    let is_in_whole_list = |path: &FieldPath| {
+        let unit = ownership.unit(path);
+        edit::above_indexes(path) != *path || (unit != *path && unit.get(manifest).is_some_and(Value::is_array))
+    };
+    let is_lost = |path: &FieldPath| {
+        let is_data = path.get(before).is_some_and(|value| !is_zero(value) && !defaults.is_default(path, value));
+        is_data && !is_in_whole_list(path) && !merge::asks_to_remove(manifest, path) && !is_named(path)
+    };
+    let lose = |path: FieldPath| Loss::of(&path, format!("({}) would be removed", brief(path.get(&shown))));
+    dropped.into_iter().filter(is_lost).map(lose).collect()
 }
 
 /// The server answers 200 and forgets every manager when it cannot work them out.

@@ -148,6 +148,14 @@ fn claim_names(set: &Value) -> impl Iterator<Item = &str> {
     items(&set["spec"]["volumeClaimTemplates"]).iter().map(|template| text(&template["metadata"]["name"]))
 }
 
+/// Whether this is a part of a selector that the manifest spells anew, or the Pods' label that went with that part.
+fn is_reselected(path: &FieldPath, old: &Value, sent: &Value) -> bool {
+    let label =
+        path.last().and_then(Segment::as_field).filter(|_| path.is_under(&["spec", "template", "metadata", "labels"]));
+    let is_selected = label.is_some_and(|label| old["spec"]["selector"]["matchLabels"].get(label).is_some());
+    sent["spec"]["selector"].is_object() && (path.is_under(&["spec", "selector"]) || is_selected)
+}
+
 /// What the old object has and its replacement lacks. `new` is the `sent` body with the server's defaults.
 pub fn left_out(live: &Value, sent: &Value, new: &Value) -> Result<Vec<Loss>, Error> {
     let key = effect::reference(live)?.key();
@@ -170,7 +178,7 @@ pub fn left_out(live: &Value, sent: &Value, new: &Value) -> Result<Vec<Loss>, Er
         let is_by_others = !holders.is_empty() && holders.iter().all(|entry| Some(&entry.manager) != main);
         // Selectors and lists without keys are spelled out whole, and kubectl removes what the last manifest had.
         let is_named = edit::above_indexes(&path) != path
-            || path.segments().iter().any(|it| matches!(it.as_field(), Some("metadata" | "selector")))
+            || is_reselected(&path, &old, sent)
             || last_applied.as_ref().is_some_and(|last| path.get(last).is_some());
         let is_default = path.get(&old).is_some_and(|value| defaults.is_default(&path, value));
         if path.is_under(&["metadata"]) || !is_set || is_default || (is_named && !is_by_others) {

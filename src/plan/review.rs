@@ -119,6 +119,14 @@ impl Step {
         }
     }
 
+    /// Adds those of these losses whose fields it does not list yet.
+    pub(crate) fn lose(&mut self, mut more: Vec<Loss>) {
+        let listed: Vec<_> = self.losses.iter().filter_map(|loss| loss.field.clone()).collect();
+        let is_listed = super::edit::overlapping(&listed);
+        more.retain(|loss| !loss.field.as_ref().is_some_and(&is_listed));
+        self.losses.extend(more);
+    }
+
     /// Whether consent to one is consent to the other.
     pub(crate) fn has_effect_of(&self, other: &Self) -> bool {
         self.action == other.action

@@ -4,22 +4,28 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::job::{Act, Job, Ready, failed, refused};
-use super::tasks::{Task, Work};
+use super::job::{Act, Job, Ready, refused};
+use super::replace;
+use super::tasks::Task;
 use super::wire::{self, Call, Verb};
 use crate::desired;
 use crate::diff::Change;
 use crate::fields::{FieldPath, Manager, Operation, Ownership};
-use crate::object::{GroupKind, Selector, split_api_version, text};
+use crate::object::split_api_version;
 use crate::plan::goal::{CLIENT_SIDE, Goal};
-use crate::plan::kind::{self, Kind};
+use crate::plan::kind::Kind;
 use crate::plan::patch::{Lock, identity};
 use crate::plan::record::{is_same_version, require_current};
 use crate::plan::{
     Action, Choice, Conflict, Error, Intent, Loss, MANAGER, Offer, Step, client_side, edit, effect, losses, masks,
     some_of,
 };
-use crate::schema::Crd;
+
+const FLUX: &str = "kustomize-controller";
+/// What the server allows for all of an object's annotations.
+const MOST_ANNOTATED: usize = 256 << 10;
+/// An object's own annotations are in its copy a second time.
+const MOST_RECORDED: usize = 120 << 10;
 
 /// An apply's body with its preconditions. With the uid, a deleted object is not made anew.
 pub(super) fn locked(body: &Value, live: &Value, lock: Lock) -> Result<Value, Error> {
@@ -50,6 +56,9 @@ impl Job {
             require_current(manifest, &live)?;
             let mut body = desired::clean(manifest, &task.object.key());
             masks::resolve(&mut body, &[&live]);
+            if live.is_null() && chosen.is_none() && may_be_recorded(&body) {
+                return self.prepare_creation(task, kind, &body).await;
+            }
             let ownership = Ownership::of(&live);
             let name = chosen.or_else(|| desired::applier(&body, &ownership));
             let is_client_side = match name {
@@ -57,7 +66,7 @@ impl Job {
                 other => other.is_none_or(|name| name == CLIENT_SIDE),
             };
             let last = client_side::last_applied(&live);
-            if let Some(last) = last.as_ref().filter(|_| is_client_side) {
+            if let Some(last) = last.as_ref().filter(|_| is_client_side && body.to_string().len() < MOST_ANNOTATED) {
                 return self.prepare_client_side(task, manifest, last, force).await;
             }
             // Flux would take over what `kubectl` holds, and remove it.
@@ -69,12 +78,10 @@ impl Job {
             let may_go = |path: &FieldPath| {
                 // The server keeps the annotation of a server-side `kubectl` up to date, and nobody else's.
                 let was_applied = last.as_ref().is_some_and(|last| path.get(last).is_some());
-                chosen.is_some()
-                    || (writer.name == desired::KUBECTL && was_applied)
-                    || path.is_under(&["metadata", "annotations", desired::LAST_APPLIED])
+                chosen.is_some() || (writer.name == desired::KUBECTL && was_applied) || is_last_applied(path)
             };
-            let kept = desired::keep_omitted(&mut body, &live, &ownership, &held, may_go);
-            let keeping = (!kept.is_empty()).then(|| keeping(&kept, &writer.name, chosen.is_some()));
+            let omitted = desired::keep_omitted(&mut body, &live, &ownership, &held, may_go);
+            let keeping = (!omitted.kept.is_empty()).then(|| keeping(&omitted.kept, &writer.name, chosen.is_some()));
             let is_as_written = body == as_written;
             if live.is_object() {
                 edit::set(&mut body, &FieldPath::of(["apiVersion"]), Some(live["apiVersion"].clone()))?;
@@ -92,6 +99,12 @@ impl Job {
                 continue;
             }
             let mut ready = judge(task, kind, body, &writer, (live, answer.object), force)?;
+            let is_replaced = edit::overlapping(&omitted.replaced);
+            let is_named = |path: &FieldPath| may_go(path) || is_replaced(path);
+            ready.step.lose(losses::of_apply(&ready.before, &ready.after, &as_written, is_named));
+            if writer.name == FLUX && chosen.is_none() {
+                keep_from_flux(&mut ready, &writer);
+            }
             let kubectl = self.kubectl(kind, &ready.step.object);
             // With the file alone, kubectl would remove what has been added to it here.
             ready.step.command = if is_as_written {
@@ -109,6 +122,27 @@ impl Job {
             ready.warn(&answer.warnings);
             return Ok(ready);
         }
+    }
+
+    /// Creates an object as `kubectl apply` does, so that the next apply knows what this manifest had.
+    async fn prepare_creation(&self, task: &Task, kind: &Kind, manifest: &Value) -> Result<Ready, Error> {
+        let metadata = json!({"name": task.object.name, "namespace": task.object.namespace});
+        let mut blank = json!({});
+        json_patch::merge(
+            &mut blank,
+            &json!({"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "metadata": metadata}),
+        );
+        let body = client_side::applied(&blank, manifest)?;
+        let call = Call { manager: CLIENT_SIDE.to_owned(), ..replace::create(kind, &body)? };
+        let answer = self.writer.dry_run(&call).await.map_err(|failure| refused(&failure, &Value::Null, &body))?;
+        let mut step = Step::new(task.object.clone(), Action::Create);
+        step.changes = effect::content(&answer.object);
+        step.changes.retain(|change| !is_last_applied(&change.path));
+        step.command = self.kubectl(kind, &step.object).apply(None, false);
+        let act = Act::Create { body, manager: CLIENT_SIDE };
+        let mut ready = Ready { after: answer.object.into(), ..Ready::new(task, step, act, Value::Null) };
+        ready.warn(&answer.warnings);
+        Ok(ready)
     }
 
     /// Reads in the manifest's own version, unless that lacks a stored field.
@@ -139,8 +173,7 @@ impl Job {
         let mut ready = self.prepare_patch(task, &Goal::ClientSide { manifest: manifest.clone() }, None).await?;
         let writer = Manager { name: CLIENT_SIDE.to_owned(), operation: Operation::Update, subresource: None };
         let is_anothers = |conflict: &Conflict| {
-            !conflict.field.is_under(&["metadata", "annotations", desired::LAST_APPLIED])
-                && conflict.field.get(last) != conflict.field.get(&ready.before)
+            !is_last_applied(&conflict.field) && conflict.field.get(last) != conflict.field.get(&ready.before)
         };
         let was_not_applied = |loss: &Loss| loss.field.as_ref().is_none_or(|path| path.get(last).is_none());
         ready
@@ -149,7 +182,11 @@ impl Job {
             .extend(losses::of_others(&ready.before, &ready.after, &writer).into_iter().filter(was_not_applied));
         let conflicts = effect::conflicts(&ready.before, &ready.after, &writer);
         ready.step.conflicts = conflicts.into_iter().filter(|conflict| !force && is_anothers(conflict)).collect();
-        ready.step.changes.retain(|change| !change.path.is_under(&["metadata", "annotations", desired::LAST_APPLIED]));
+        ready.step.changes.retain(|change| !is_last_applied(&change.path));
+        let is_named = |path: &FieldPath| {
+            path.get(last).is_some() || *path == FieldPath::of(["spec", "strategy", "rollingUpdate"])
+        };
+        ready.step.lose(losses::of_apply(&ready.before, &ready.after, manifest, is_named));
         ready
             .step
             .notes
@@ -161,59 +198,25 @@ impl Job {
         }
         Ok(ready)
     }
+}
 
-    /// Turns an error into a step for later, if an earlier step brings what the object needs.
-    pub(super) async fn postpone(&self, task: &Task, error: Error, earlier: &[Ready]) -> Result<Ready, Error> {
-        let Work::Apply { manifest, .. } = &task.work else { return Err(error) };
-        let key = task.object.key();
-        let manifest = &Arc::new(desired::clean(manifest, &key));
-        let coming = || earlier.iter().filter(|ready| ready.step.action != Action::Unchanged);
-        let defines = |crd: &&Value| {
-            Crd::is_crd(crd) && key.kind.is(text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]))
-        };
-        let crd = coming().map(|ready| &*ready.after).find(defines).filter(|_| !error.message.contains("is forbidden"));
-        let crd = crd.and_then(|crd| Crd::from_value(crd).ok());
-        let is_missed = |ready: &&Ready| {
-            ready.step.action == Action::Create
-                && error.message.contains(&format!("\"{}\" not found", ready.step.object.name))
-        };
-        let awaited = match (&crd, coming().find(is_missed)) {
-            (Some(crd), _) => format!("the CRD {}", crd.name),
-            (None, Some(ready)) => ready.step.object.key().short(),
-            (None, None) => return Err(error),
-        };
-        masks::refuse(manifest)
-            .and_then(|()| crd.map_or(Ok(()), |crd| check_offline(&crd, manifest)))
-            .map_err(|error| failed(task, error))?;
-        let live = self.read(&self.writer.task(&key, task.work.clone())).await.ok().flatten().unwrap_or_default();
-        let mut step = Step::new(task.object.clone(), if live.is_null() { Action::Create } else { Action::Change });
-        step.is_dry_run = false;
-        step.notes.push(format!("It cannot be dry-run before {awaited} is written."));
-        match live.is_null() {
-            true => step.changes = effect::content(manifest),
-            false => step.notes.push("Its changes will be shown for review then.".to_owned()),
-        }
-        Ok(Ready { after: manifest.clone(), ..Ready::new(task, step, Act::Later, live) })
-    }
+fn is_last_applied(path: &FieldPath) -> bool {
+    path.is_under(&["metadata", "annotations", desired::LAST_APPLIED])
+}
 
-    /// The server accepts a CRD whose schema drops every field of its resources.
-    pub(super) async fn check_resources_of_crd(&self, ready: &mut Ready) {
-        let changes_schema = ready.step.changes.iter().any(|change| change.path.is_under(&["spec"]));
-        let crds = (Crd::is_crd(&ready.live) && changes_schema)
-            .then(|| (Crd::from_value(&ready.live), Crd::from_value(&ready.after)));
-        let Some((Ok(old), Ok(new))) = crds else { return };
-        let catalog = self.writer.cluster.catalog();
-        let Some(resource) = catalog.get(&GroupKind::new(&old.group, &old.names.kind)) else { return };
-        let version =
-            old.storage_version().filter(|version| version.served).map_or(resource.version(), |version| &version.name);
-        let mut pruned = kind::Pruned::default();
-        let path = resource.path(version, None, None);
-        if let Err(failure) =
-            self.writer.each_page(&path, &Selector::default(), |objects| pruned.check(&new, &objects)).await
-        {
-            ready.step.cautions.push(format!("Its resources could not be checked against the new schema: {failure}"));
-        }
-        ready.step.losses.extend(pruned.losses("would be pruned: the new schema lacks it"));
+/// Whether a copy of a manifest may stand in its object's annotations.
+fn may_be_recorded(manifest: &Value) -> bool {
+    !masks::holds_secret(manifest) && manifest.to_string().len() < MOST_RECORDED
+}
+
+/// Flux's next apply would remove the fields that are new in its name, and so they become ours.
+fn keep_from_flux(ready: &mut Ready, flux: &Manager) {
+    let ownership = Ownership::of(&ready.after);
+    let mut added = ownership.entry(flux).map(|entry| entry.fields.paths()).unwrap_or_default();
+    added.retain(|path| path.get(&ready.before).is_none());
+    if !added.is_empty() && ready.before.is_object() {
+        ready.step.notes.push(format!("{MANAGER} will manage what is added, so that Flux does not remove it."));
+        ready.then = Some(Goal::Take(added.into_iter().collect()));
     }
 }
 
@@ -224,20 +227,6 @@ fn keeping(kept: &[FieldPath], manager: &str, is_named: bool) -> String {
 
 fn applying(name: &str) -> Manager {
     Manager { name: name.to_owned(), operation: Operation::Apply, subresource: None }
-}
-
-fn check_offline(crd: &Crd, manifest: &Value) -> Result<(), Error> {
-    let version = crd.version(wire::version_of(manifest)).filter(|version| version.served);
-    let version = version.ok_or_else(|| Error::new(format!("the CRD {} will not serve its version", crd.name)))?;
-    let Some(verdict) = version.schema.as_ref().map(|schema| schema.check(manifest.clone())) else { return Ok(()) };
-    let unknown = verdict.pruned.iter().map(|path| format!("{path} is not in the schema"));
-    let problems: Vec<_> =
-        verdict.violations.iter().map(|it| format!("{}: {}", it.path, it.message)).chain(unknown).collect();
-    if problems.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::new(format!("the CRD {} will refuse it: {}", crd.name, problems.join("; "))))
-    }
 }
 
 fn judge(

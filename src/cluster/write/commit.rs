@@ -179,7 +179,7 @@ impl Job {
         })?;
         done.notes.append(&mut sent.notes);
         done.notes.extend(self.unstash(&ready).await);
-        if let Act::Recreate { body } | Act::Create { body } = &ready.act {
+        if let Act::Recreate { body } | Act::Create { body, .. } = &ready.act {
             done.notes.extend(ports::chosen(body, &sent.after));
         }
         let (mut last, mut unclaimed) = (sent.after.clone(), None);

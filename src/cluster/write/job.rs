@@ -56,6 +56,7 @@ pub(super) enum Act {
     },
     Create {
         body: Value,
+        manager: &'static str,
     },
     Delete,
     Recreate {

@@ -6,6 +6,7 @@ mod apply;
 mod commit;
 mod identity;
 mod job;
+mod later;
 mod migrate;
 mod patch;
 mod pause;

@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use super::job::{ADVICE_PATIENCE, Job, Ready};
 use super::tasks::Task;
+use crate::fields::Ownership;
 use crate::object::Object;
 use crate::plan::goal::Goal;
 use crate::plan::pause::{self, Switch};
 use crate::plan::record::{Deed, Record, uid};
-use crate::plan::{Error, offers};
+use crate::plan::{Error, claims, offers};
 
 impl Job {
     pub(super) async fn prepare_pause(&self, task: &Task, name: Option<&str>) -> Result<Ready, Error> {
@@ -24,9 +25,11 @@ impl Job {
         }
         let mut ready =
             self.prepare_patch(task, &Goal::Switch(switch.path.clone(), Some(switch.on.clone())), None).await?;
-        if !switch.is_on {
-            ready.step.cautions.push(switch.effect().to_owned());
-        }
+        ready.step.cautions.extend(if switch.is_on {
+            set_by_others(&ready.live, &switch)
+        } else {
+            Some(switch.effect().to_owned())
+        });
         Ok(ready)
     }
 
@@ -41,6 +44,7 @@ impl Job {
         let mut ready =
             self.prepare_patch(task, &Goal::Switch(switch.path.clone(), earlier), pause.map(Goal::Reclaim)).await?;
         let others = pause::paused_by(&object).into_iter().filter(|other| other.path != switch.path);
+        ready.step.cautions.extend(set_by_others(&live, &switch));
         ready.step.cautions.push("Whatever has waited is acted on at once.".to_owned());
         ready.step.notes.extend(others.map(|other| format!("{} stays {}.", other.path, other.on)));
         Ok(ready)
@@ -56,4 +60,10 @@ impl Job {
         })?;
         (switch.path.get(&last.after) == Some(&switch.on) && last.wrote_only(&switch.path)).then_some(last)
     }
+}
+
+fn set_by_others(live: &Value, switch: &Switch) -> Option<String> {
+    let ownership = Ownership::of(live);
+    let other = ownership.holders(&switch.path).into_iter().find(|entry| !claims::is_ours(entry))?;
+    Some(format!("It was paused by {}, whose reason may still hold.", other.manager.name))
 }

@@ -9,13 +9,14 @@ use super::stash::Stash;
 use super::tasks::{Task, Work};
 use super::wire::{self, Call, Verb};
 use crate::fields::FieldPath;
-use crate::object::{Detail, GroupKind, Object, Selector};
+use crate::object::{Detail, GroupKind, Object, ObjectKey, Selector, text};
 use crate::plan::claims::Claims;
 use crate::plan::goal::Goal;
 use crate::plan::kind::Kind;
 use crate::plan::patch::{Lock, identity};
 use crate::plan::record::{Deed, Record, require_current, uid};
 use crate::plan::{Action, Error, MANAGER, Step, edit, masks, ports, recreate, some_of};
+use crate::store::{Access, Question};
 
 pub(super) fn create(kind: &Kind, body: &Value) -> Result<Call, Error> {
     masks::refuse(body)?;
@@ -56,6 +57,7 @@ impl Job {
             }
             _ => {}
         }
+        self.require_other_rights(kind, &key).await?;
         let keeps_dependents = recreate::keeps_dependents(&key.kind);
         self.writer
             .dry_run(&delete(kind, &live, keeps_dependents, Lock::Values)?)
@@ -88,6 +90,24 @@ impl Job {
             ready.stash = Some(stash);
         }
         Ok(ready)
+    }
+
+    /// Refuses to delete the role or the binding without which it could not be created again.
+    async fn require_other_rights(&self, kind: &Kind, key: &ObjectKey) -> Result<(), Error> {
+        if &*key.kind.group != "rbac.authorization.k8s.io" {
+            return Ok(());
+        }
+        let namespace = key.namespace.as_deref().unwrap_or_default().to_owned();
+        let (verb, group, resource) = ("create".to_owned(), key.kind.group.to_string(), kind.resource.plural.clone());
+        let access = Access { verb, group, resource, namespace: namespace.clone(), ..Access::default() };
+        let reply = self.writer.cluster.ask(&Question::Access(access)).await.map_err(Error::new)?;
+        // As in: allowed by RoleBinding "name/namespace" of Role "name".
+        let reason = text(&reply.body["status"]["reason"]);
+        let names = [key.name.to_string(), format!("{}/{namespace}", key.name)];
+        if names.iter().any(|name| reason.contains(&format!(" {} \"{name}\"", key.kind.kind))) {
+            return Err(Error::new("your right to create it comes from it, and would go with the delete"));
+        }
+        Ok(())
     }
 
     /// A create under a taken name has no result, so the defaults are learnt under another.

@@ -12,7 +12,7 @@ use crate::object::{GroupKind, ObjectKey, items, text};
 use crate::plan::claims::Claims;
 use crate::plan::goal::Goal;
 use crate::plan::record::uid;
-use crate::plan::{Action, Choice, Error, Intent, Offer, PatchType, Step, edit, effect, masks, recreate};
+use crate::plan::{Action, Choice, Error, Intent, MANAGER, Offer, PatchType, Step, edit, effect, masks, recreate};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 
@@ -29,7 +29,7 @@ impl Job {
             step.cautions.extend(match &*key.kind.kind {
                 CLAIM => self.rebind_claim(&key, &mut body).await?,
                 "PersistentVolume" => self.rebind_volume(&mut body).await?,
-                "Pod" => self.require_no_stray_claim(&key, &body).await.map(|()| None)?,
+                "Pod" => self.require_claims(&key, &body).await.map(|()| None)?,
                 _ => None,
             });
         }
@@ -45,7 +45,11 @@ impl Job {
         step.warnings = answer.warnings.iter().map(|text| masks::scrubbed(text, &[&body])).collect();
         step.notes.push("It gets a new uid, and its former managers get their fields back.".to_owned());
         let then = Some(Goal::HandBack(Claims::of(last))).filter(|_| !Claims::of(last).is_empty());
-        Ok(Ready { after: answer.object.into(), then, ..Ready::new(task, step, Act::Create { body }, Value::Null) })
+        Ok(Ready {
+            after: answer.object.into(),
+            then,
+            ..Ready::new(task, step, Act::Create { body, manager: MANAGER }, Value::Null)
+        })
     }
 
     async fn look_up(&self, key: &ObjectKey) -> Result<Option<Value>, Error> {
@@ -124,8 +128,15 @@ impl Job {
         Ok(Some("This does not bring back a disk that was deleted with it.".to_owned()))
     }
 
-    /// A Pod starts only with ephemeral claims that it owns itself.
-    async fn require_no_stray_claim(&self, key: &ObjectKey, pod: &Value) -> Result<(), Error> {
+    /// A Pod starts only with the claims that it names, and with ephemeral ones that it owns itself.
+    async fn require_claims(&self, key: &ObjectKey, pod: &Value) -> Result<(), Error> {
+        for name in
+            items(&pod["spec"]["volumes"]).iter().filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str())
+        {
+            if self.look_up(&ObjectKey::new(GroupKind::core(CLAIM), key.namespace.as_deref(), name)).await?.is_none() {
+                return Err(Error::new(format!("it could not start without its claim {name}: restore that first")));
+            }
+        }
         for volume in items(&pod["spec"]["volumes"]).iter().filter(|volume| volume["ephemeral"].is_object()) {
             let name = format!("{}-{}", key.name, text(&volume["name"]));
             if self.look_up(&ObjectKey::new(GroupKind::core(CLAIM), key.namespace.as_deref(), &name)).await?.is_some() {

@@ -67,6 +67,8 @@ impl Job {
             let error = Error::new(masks::scrubbed(&failure.message, &[&ready.live, &ready.after]));
             if wire::is_inconclusive(&failure) {
                 return self.check(&ready, &failure, error).await.map(Ok);
+            } else if failure.reason == "AlreadyExists" && matches!(ready.task.work, Work::Apply { .. }) {
+                return Err(Stop::Overtaken);
             } else if !wire::is_lost_lock(&failure) || matches!(ready.act, Act::Create { .. }) {
                 return Err(error.into());
             }
@@ -110,7 +112,7 @@ impl Job {
                 path: wire::path_of(&kind.resource, body),
                 manager: manager.clone(),
             },
-            Act::Create { body } => replace::create(kind, body)?,
+            Act::Create { body, manager } => Call { manager: (*manager).to_owned(), ..replace::create(kind, body)? },
             Act::Delete => replace::delete(kind, live, false, lock)?,
             Act::Recreate { .. } => replace::delete(kind, live, recreate::keeps_dependents(&kind.resource.kind), lock)?,
         }))
@@ -162,7 +164,11 @@ fn is_written(ready: &Ready, now: &Value) -> bool {
         Act::Delete | Act::Recreate { .. } => !is_same_object || !now["metadata"]["deletionTimestamp"].is_null(),
         _ if ready.step.action == Action::Delete && now.is_null() => true,
         act if ready.live.is_null() => {
-            let writer = if let Act::Apply { manager, .. } = act { manager } else { MANAGER };
+            let writer = match act {
+                Act::Apply { manager, .. } => manager.as_str(),
+                Act::Create { manager, .. } => manager,
+                _ => MANAGER,
+            };
             Claims::of(now).entries().any(|entry| entry.manager.name == writer)
         }
         _ if !is_same_object || is_same_version(now, &ready.live) => false,

@@ -12,7 +12,8 @@ use super::send::Sent;
 use super::tasks::{Task, Work};
 use crate::journal::Slot;
 use crate::plan::record::uid;
-use crate::plan::{Error, Undoable, Written, effect, recreate};
+use crate::plan::{Error, MANAGER, Undoable, Written, effect, recreate};
+use crate::store::FailureKind;
 
 /// How long the garbage collector may take to release an object's dependents, or a server to come back.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -93,7 +94,7 @@ impl Job {
     /// A create that may have been made can be sent again, since a name is taken only once.
     async fn create(&self, ready: &Ready, body: &Value) -> Result<Sent, Error> {
         let task = Task { uid: None, ..ready.task.clone() };
-        let act = Act::Create { body: body.clone() };
+        let act = Act::Create { body: body.clone(), manager: MANAGER };
         let making = Ready { after: ready.after.clone(), ..Ready::new(&task, ready.step.clone(), act, Value::Null) };
         let start = Instant::now();
         loop {
@@ -112,10 +113,11 @@ impl Job {
         let path = super::wire::path_of(&self.kind(&effect::reference(old)?)?.resource, old);
         let deadline = Instant::now() + PATIENCE;
         while Instant::now() < deadline {
-            if self.writer.get(&path).await.is_ok_and(|now| now.is_none_or(|now| uid(&now) != uid(old))) {
-                return Ok(());
+            match self.writer.get(&path).await {
+                Ok(now) if now.as_ref().is_none_or(|now| uid(now) != uid(old)) => return Ok(()),
+                Err(failure) if failure.kind == FailureKind::Forbidden => return Err(Error::new(failure)),
+                _ => sleep(POLL).await,
             }
-            sleep(POLL).await;
         }
         Err(Error::new(format!("it was not seen to go within {} s", PATIENCE.as_secs())))
     }

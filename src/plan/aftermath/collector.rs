@@ -63,7 +63,7 @@ impl<'a> Collector<'a> {
     pub fn judge(&mut self, effect: &Effect, aftermath: &mut Aftermath) {
         let Effect { key, before, after, deletion, .. } = effect;
         if deletion.is_some() {
-            aftermath.losses.extend(of_itself(key, before));
+            aftermath.losses.extend(of_itself(self.view, effect));
         }
         let dead_owners = self.dead_owners(key, before, after);
         if !dead_owners.is_empty() {
@@ -140,8 +140,9 @@ impl<'a> Collector<'a> {
         if !census.unread.is_empty() {
             let unknown =
                 format!("whatever it owns of {} is deleted too, and those cannot be listed", some_of(&census.unread));
-            // An operator may have made anything for its resource. What a built-in kind owns is known.
-            if key.kind.is_built_in() {
+            // An operator may have made volumes and Secrets for its resource. What a built-in kind owns is known.
+            let hides_data = census.unread.iter().any(|kind| ["persistentvolumeclaims", "secrets"].contains(&&**kind));
+            if key.kind.is_built_in() || !hides_data {
                 aftermath.cautions.push(format!("Not checked: {unknown}."));
             } else {
                 aftermath.losses.push(Loss::new(unknown));
@@ -176,8 +177,9 @@ impl<'a> Collector<'a> {
     }
 }
 
-/// What deleting an object destroys that is no object.
-fn of_itself(key: &ObjectKey, object: &Value) -> Vec<Loss> {
+/// What deleting an object destroys, other than what it owns.
+fn of_itself(view: &View, effect: &Effect) -> Vec<Loss> {
+    let (key, object) = (&effect.key, &*effect.before);
     let mut said = Vec::from_iter(recreate::holds_data(&key.kind).map(|data| format!("deleting it destroys {data}")));
     let finalizers: Vec<_> = items(&object["metadata"]["finalizers"]).iter().map(text).collect();
     // One that is being deleted already goes because its finalizer is removed, with no clean-up.
@@ -187,10 +189,15 @@ fn of_itself(key: &ObjectKey, object: &Value) -> Vec<Loss> {
             some_of(&finalizers)
         ));
     }
-    if key.kind.is("", "ServiceAccount") {
+    if key.kind.is("", "ServiceAccount") && effect.after.is_object() {
         said.push("every token of this account stops working, those of running Pods too".to_owned());
     }
     if key.kind.is("", "Service") {
+        // Its controller deletes Endpoints by name, and fills them again only from a selector.
+        let endpoints = ObjectKey::new(GroupKind::core("Endpoints"), key.namespace.as_deref(), &key.name);
+        if object["spec"]["selector"].is_null() && view.get_metadata(&endpoints).object().is_some() {
+            said.push(format!("{} would be deleted with it, and nothing fills them again", endpoints.short()));
+        }
         let balancers = items(&object["status"]["loadBalancer"]["ingress"]).iter();
         let addresses: Vec<_> = balancers.filter_map(|it| it["ip"].as_str().or(it["hostname"].as_str())).collect();
         if !addresses.is_empty() {

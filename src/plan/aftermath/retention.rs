@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{by_name, is_gone};
 use crate::object::{GroupKind, ObjectKey, items, text};
@@ -27,6 +27,9 @@ pub(super) fn losses(view: &View, key: &ObjectKey, before: &Value, after: &Value
         "StatefulSet" => of_scaling(view, key, before, after),
         "PersistentVolume" => of_reclaiming(view, before, after),
         "Job" => of_expiry(before, after),
+        "HorizontalPodAutoscaler" => of_autoscaling(view, key, before, after),
+        "Node" => of_tainting(before, after),
+        "Secret" => of_token(view, key, before, after),
         _ => None,
     };
     own.into_iter().chain(of_histories(view, key, before, after)).map(Loss::new).collect()
@@ -86,6 +89,43 @@ fn of_scaling(view: &View, key: &ObjectKey, before: &Value, after: &Value) -> Op
     Some(format!("the claims {which} would be deleted, with their data: the retention policy is whenScaled: Delete"))
 }
 
+/// An autoscaler takes its target down to its maximum at once.
+fn of_autoscaling(view: &View, key: &ObjectKey, before: &Value, after: &Value) -> Option<String> {
+    let target = &after["spec"]["scaleTargetRef"];
+    if target["kind"] != "StatefulSet" || before["spec"] == after["spec"] {
+        return None;
+    }
+    let key = ObjectKey::new(GroupKind::new("apps", "StatefulSet"), key.namespace.as_deref(), text(&target["name"]));
+    let set = view.get(&key).found()?.value();
+    let replicas = set["spec"]["replicas"].as_u64()?.min(after["spec"]["maxReplicas"].as_u64()?);
+    let mut scaled = set.clone();
+    json_patch::merge(&mut scaled, &json!({"spec": {"replicas": replicas}}));
+    of_scaling(view, &key, &set, &scaled)
+}
+
+fn of_tainting(before: &Value, after: &Value) -> Option<String> {
+    let is_new = |taint: &&Value| taint["effect"] == "NoExecute" && !items(&before["spec"]["taints"]).contains(taint);
+    let taint = items(&after["spec"]["taints"]).iter().find(is_new).filter(|_| before.is_object())?;
+    Some(format!("every Pod on it that does not tolerate {} would be deleted", text(&taint["key"])))
+}
+
+/// The token controller deletes a token whose account is not the one that it names.
+fn of_token(view: &View, key: &ObjectKey, before: &Value, after: &Value) -> Option<String> {
+    let account = |secret: &Value| {
+        ["name", "uid"]
+            .map(|part| secret["metadata"]["annotations"][format!("kubernetes.io/service-account.{part}")].clone())
+    };
+    if after["type"] != "kubernetes.io/service-account-token" || account(before) == account(after) {
+        return None;
+    }
+    let [name, uid] = account(after);
+    let found =
+        view.get_metadata(&ObjectKey::new(GroupKind::core("ServiceAccount"), key.namespace.as_deref(), text(&name)));
+    let is_another = found.object().is_some_and(|found| uid.is_string() && uid != *found.uid);
+    (found.is_absent() || is_another)
+        .then(|| format!("it would be deleted, since its ServiceAccount {} is gone", text(&name)))
+}
+
 /// A volume that names a claim which has gone is released, and its policy is carried out at once.
 fn of_reclaiming(view: &View, before: &Value, after: &Value) -> Option<String> {
     let (old, new) = (&before["spec"], &after["spec"]);
@@ -106,11 +146,14 @@ fn of_reclaiming(view: &View, before: &Value, after: &Value) -> Option<String> {
     })
 }
 
+fn has_ended(job: &Value, how: &str) -> bool {
+    items(&job["status"]["conditions"]).iter().any(|it| it["type"] == how && it["status"] == "True")
+}
+
 fn of_expiry(before: &Value, after: &Value) -> Option<String> {
     let seconds = after["spec"]["ttlSecondsAfterFinished"].as_u64()?;
     let is_sooner = before["spec"]["ttlSecondsAfterFinished"].as_u64().is_none_or(|old| seconds < old);
-    let is_end = |it: &Value| it["status"] == "True" && (it["type"] == "Complete" || it["type"] == "Failed");
-    let has_finished = uid(before) == uid(after) && items(&before["status"]["conditions"]).iter().any(is_end);
+    let has_finished = uid(before) == uid(after) && (has_ended(before, "Complete") || has_ended(before, "Failed"));
     (is_sooner && has_finished)
         .then(|| format!("it has finished, and would be deleted {seconds} s after that, with its Pods and their logs"))
 }
@@ -120,8 +163,11 @@ fn of_histories(view: &View, key: &ObjectKey, before: &Value, after: &Value) -> 
     for (_, field, (group, kind)) in HISTORIES.iter().filter(|(of, ..)| **of == *key.kind.kind) {
         let limit = |object: &Value| object["spec"][field].as_u64();
         let Some((_, new)) = limit(before).zip(limit(after)).filter(|(old, new)| new < old) else { continue };
-        let mut kept = view.sweep(Query::new(GroupKind::new(group, kind), key.namespace.as_deref()).metadata()).objects;
+        let mut kept = view.sweep(Query::new(GroupKind::new(group, kind), key.namespace.as_deref())).objects;
         kept.retain(|object| object.owners.iter().any(|owner| *owner.uid == *uid(before)));
+        if *kind == "Job" {
+            kept.retain(|job| has_ended(&job.value(), if field.starts_with("failed") { "Failed" } else { "Complete" }));
+        }
         kept.sort_by_key(|object| (object.created, object.key.name.clone()));
         // The revision in use is no history.
         let room = new.saturating_add(u64::from(*kind != "Job"));

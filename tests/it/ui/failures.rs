@@ -53,7 +53,7 @@ fn a_stale_claim_that_blocks_an_apply_is_dropped() {
     let plane = Plane::fresh();
     let admin = Case::named("apply-conflict").stage(&plane);
     let ui = to_the_cause(&admin, "-n post", "ownership-conflict");
-    fix(&ui);
+    ui.wait_for("F fix").keys("F").wait_for("overwritten").keys("y").keys("mail").keys(key::ENTER);
     ui.wait_until("the claim is gone", |_| {
         !admin.get("deploy mail -n post")["metadata"]["managedFields"].to_string().contains("kubectl-edit")
     });

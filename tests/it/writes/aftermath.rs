@@ -88,6 +88,9 @@ fn claims_that_a_retention_policy_would_delete_are_named() {
     patch("{replicas: 1}").exits(2).says("the claims data-db-1 would be deleted").says("does not bring back");
     patch("{ordinals: {start: 1}}").exits(2).says("the claims data-db-0 would be deleted");
     admin.operand("undo --yes").exits(2).says("data-db-0, data-db-1 would be deleted with it");
+    let scaler = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a},
+      spec: {maxReplicas: 1, scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: db}}}";
+    admin.command("apply -f - --yes").stdin(scaler).run().exits(2).says("the claims data-db-1 would be deleted");
     patch("{replicas: 3}").ok();
     eventually("the third claim", || admin.kubectl("get pvc data-db-2").code == 0);
     admin.operand("undo --yes").exits(2).says("the claims data-db-2 would be deleted");

@@ -151,7 +151,7 @@ fn an_apply_that_stops_midway_says_what_was_written() {
     let admin = namespace("midway");
     let proxy = HttpProxy::start(&admin);
     proxy.client.write("all.json", ["a", "b", "c"].map(|name| config_map(name, json!({}))).concat());
-    proxy.inject(1, Fault::Status(403), |seen| seen.is_write() && seen.path.contains("/configmaps/b"));
+    proxy.inject(1, Fault::Status(403), |seen| seen.is_write() && seen.body.contains(r#""name":"b""#));
     let run = proxy.client.operand("apply -f all.json --yes").exits(2).says("writes-midway/a created");
     run.says("cannot apply ConfigMap writes-midway/b").says("1 of 3 objects").never_says("c created");
     proxy.client.operand("undo --yes").ok().says("writes-midway/a deleted").never_says("writes-midway/b");
@@ -244,4 +244,39 @@ fn a_stale_export_is_refused_as_by_kubectl() {
             .says("since the manifest was exported");
         admin.kubectl("apply -f export.json").exits(1);
     }
+}
+
+#[test]
+fn an_object_that_apply_made_follows_its_edited_manifest() {
+    let admin = namespace("twice");
+    for manifest in [WEB.to_owned(), WEB.replace("name: proxy", "name: relay")] {
+        admin.command("apply -f - --yes").stdin(manifest).run().ok();
+    }
+    let after = containers(&admin);
+    assert!(after[1]["name"] == "relay" && after[2].is_null());
+}
+
+#[test]
+fn what_cannot_be_kept_is_a_loss_and_what_is_added_is_kept_from_flux() {
+    let admin = namespace("backstop");
+    let scaler = |version: &str, more: Value| {
+        let mut spec = json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}});
+        json_patch::merge(&mut spec, &more);
+        json!({"apiVersion": format!("autoscaling/{version}"), "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec}).to_string()
+    };
+    admin.apply(
+        "helm",
+        &scaler("v2", json!({"maxReplicas": 3, "behavior": {"scaleDown": {"selectPolicy": "Disabled"}}})),
+    );
+    admin.command("apply -f - --yes").stdin(scaler("v1", json!({"maxReplicas": 4}))).run().exits(2).says("behavior");
+
+    let name = define_open_kind(&admin, "backstop.example.org/v1", "Backup");
+    let backup = |strategy: Value| {
+        json!({"apiVersion": "backstop.example.org/v1", "kind": "Backup", "metadata": {"name": "a"}, "spec": {"strategy": strategy}}).to_string()
+    };
+    admin.apply("kustomize-controller", &backup(json!({"hour": 1, "bucket": "b"})));
+    admin.command("apply -f - --yes --watch-after 0s").stdin(backup(json!({"hour": 2, "keep": 7}))).run().ok();
+    assert_eq!(admin.get(&format!("{name} a"))["spec"]["strategy"], json!({"hour": 2, "bucket": "b", "keep": 7}));
+    admin.apply("kustomize-controller", &backup(json!({"hour": 2, "bucket": "b"})));
+    assert_eq!(admin.get(&format!("{name} a"))["spec"]["strategy"]["keep"], 7);
 }

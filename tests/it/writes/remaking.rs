@@ -134,7 +134,7 @@ fn a_service_keeps_its_address_and_node_ports() {
     };
     admin.apply("ops", &service(json!({})).to_string());
     let before = known();
-    recreate(&admin, &service(json!({"loadBalancerClass": "a.io/one"})), "").ok().never_says("odePort");
+    recreate(&admin, &service(json!({"loadBalancerClass": "a.io/one"})), "").ok().never_says("New node ports");
     assert_eq!(known(), before);
     let ports = json!([{"name": "a", "port": 80, "nodePort": before[0]}, {"name": "b", "port": 81}]);
     let run = recreate(&admin, &service(json!({"loadBalancerClass": "a.io/two", "ports": ports})), "").ok();
@@ -189,4 +189,22 @@ fn a_restored_claim_and_a_restored_volume_bind_again() {
     restore(&pv).ok();
     restore("pvc/data").ok();
     eventually("the third binding", || phase("pvc/data") == "Bound");
+}
+
+#[test]
+fn a_recreate_does_not_cut_a_service_from_its_backends_or_you_from_your_rights() {
+    let admin = namespace("cut-off");
+    let service = |name: &str, spec: Value| json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec});
+    let headless = json!({"clusterIP": "None", "ports": [{"port": 80}]});
+    admin.apply("ops", &service("a", json!({"selector": {"app": "a"}, "ports": [{"port": 80}]})).to_string());
+    recreate(&admin, &service("a", headless.clone()), "").exits(2).says(".spec.selector (");
+    admin.apply("ops", &service("b", json!({"ports": [{"port": 80}]})).to_string());
+    admin.apply("ops", "{apiVersion: v1, kind: Endpoints, metadata: {name: b}}");
+    recreate(&admin, &service("b", headless), "").exits(2).says("Endpoints b would be deleted");
+
+    let rules = "[{apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings, roles], verbs: [get, create, delete, bind]}]";
+    let user = Plane::shared().user_in(&admin.namespace, rules);
+    let mut binding = admin.get("rolebindings")["items"][0].take();
+    binding["roleRef"]["name"] = "other".into();
+    recreate(&user, &binding, "--force").exits(2).says("would go with the delete");
 }

@@ -87,7 +87,7 @@ fn other_kinds_are_recreated_or_refused_by_what_their_deletion_costs() {
         .ok()
         .says("Its Pods are deleted")
         .never_says("controller-uid")
-        .never_says("job-name");
+        .never_says("+ operand-");
     recreate(service.replace("clusterIP: None,", "")).ok();
     assert_ne!(admin.get("svc s")["spec"]["clusterIP"], "None");
     admin.kubectl("set env deploy/web -c app THEIRS=1").ok();
