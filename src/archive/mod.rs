@@ -18,7 +18,7 @@ use jiff::Timestamp;
 pub use recording::{File, Role};
 pub use replay::Replay;
 
-use crate::object::ObjectKey;
+use crate::object::{ObjectKey, Selector};
 use crate::store::{Event, Origin, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,10 @@ pub struct Archive {
     pub namespace: Option<String>,
     /// The one resource whose family was recorded, if it was not a whole namespace.
     pub target: Option<ObjectKey>,
+    /// The labels of the objects whose families were recorded.
+    pub selector: Selector,
+    /// Whether the families that its manifests would change were recorded.
+    pub release: bool,
     /// What it cannot tell, and what was left out in reading it.
     pub notes: Vec<String>,
     /// The files that `record` was given.

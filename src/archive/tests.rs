@@ -42,7 +42,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// One object at second 0, and a change to it at each of the next three.
 fn recording() -> Vec<u8> {
-    let header = Header { context: "prod".into(), namespace: None, target: None, files: Vec::new() };
+    let header = Header { context: "prod".into(), ..Header::default() };
     let mut recorder = Recorder::new(Vec::new(), &header).unwrap();
     let query = Query::new(GroupKind::core("ConfigMap"), None);
     for second in 0..4 {

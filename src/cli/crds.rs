@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 
 use super::args::{Format, Global};
 use super::session::Session;
-use super::{Outcome, output};
+use super::{Outcome, output, why};
 use crate::archive::manifests::{self, Purpose};
 use crate::desired::Manifests;
 use crate::drift::{self, Survey};
@@ -48,7 +48,10 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
         ensure_judged(&survey, &manifests)?;
     }
     match global.output {
-        Format::Markdown => output::lines(markdown::findings("CRD drift", &survey.findings, &survey.unchecked))?,
+        Format::Markdown => {
+            let credentials = why::credentials(&mut session, &manifests, &survey.findings).await;
+            output::lines(markdown::findings("CRD drift", &survey.findings, &survey.unchecked, credentials))?
+        }
         _ => output::result(global, &survey, || text(&survey, &args, name.as_deref()))?,
     }
     Ok(if is_alarming { Outcome::Found } else { Outcome::Clean })

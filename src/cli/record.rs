@@ -79,7 +79,13 @@ pub(super) async fn run(mut args: Args, global: &Global) -> anyhow::Result<Outco
             is_provisional = session.watch_for(Duration::ZERO, |view| sifter.look(view)) => Some(is_provisional),
             () = &mut stop => None,
         };
-        let mut tape = Tape::start(file, Header { context, namespace, target, files: Vec::new() }, sifter)?;
+        let mut header = Header { context, namespace, target, ..Header::default() };
+        match &scope {
+            Scope::Namespace { selector, .. } => header.selector = selector.clone(),
+            Scope::Release { .. } => header.release = true,
+            Scope::Resource(_) | Scope::Family(_) | Scope::Kind(_) => {}
+        }
+        let mut tape = Tape::start(file, header, sifter)?;
         // `why` would wait for a controller to react, and must find the same on the recording.
         let duration = is_provisional.map_or(Duration::ZERO, |is_provisional| {
             args.watch_for.max(diagnose::REACTION.unsigned_abs() * u32::from(is_provisional))
@@ -148,6 +154,7 @@ impl Sifter {
     fn look(&mut self, view: &View) -> bool {
         let look = self.sieve.look(view);
         self.sieve.note(&look);
+        self.masker.note(&look);
         look.is_provisional()
     }
 

@@ -8,9 +8,10 @@ use super::args::{Format, Global, TargetArgs};
 use super::session::{Session, Target};
 use super::write::{self, Answers};
 use super::{Outcome, logs, output};
-use crate::archive::Form;
 use crate::archive::manifests::{self, Purpose};
+use crate::archive::{Archive, Form};
 use crate::cluster::Flags;
+use crate::desired::Manifests;
 use crate::diagnose::{self, Inputs, Report, Scope};
 use crate::family::Family;
 use crate::finding::Finding;
@@ -19,9 +20,6 @@ use crate::plan::Intent;
 use crate::present::findings::{self, Fixer};
 use crate::present::{Line, markdown};
 use crate::store::{Lookup, View};
-
-/// Bounds the requests that a report adds to a survey.
-const MOST_FAMILIES: usize = 25;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,14 +66,18 @@ impl Subject {
         let manifests = session.manifests(&self.files, Purpose::Read)?;
         ensure!(!manifests.has_broken(), "some manifests cannot be read, so the answer could be wrong");
         let inputs = Inputs { manifests, ..self.logs.inputs(session)? };
-        let recorded = session.archive.as_ref().and_then(|archive| archive.target.clone());
         let namespace = session.namespace.clone();
         let scope = match target {
             Some(target) if target.name.is_some() => Scope::Resource(locate(session, &target).await?),
             Some(target) => Scope::Kind(session.query(&target)),
-            None if self.files.is_empty() => {
-                recorded.map_or(Scope::Namespace { namespace, selector: session.selector.clone() }, Scope::Resource)
-            }
+            None if self.files.is_empty() => match &session.archive {
+                Some(Archive { target: Some(key), .. }) => Scope::Resource(key.clone()),
+                Some(Archive { release: true, .. }) => Scope::Release { namespace },
+                Some(archive) if session.selector.is_empty() => {
+                    Scope::Namespace { namespace, selector: archive.selector.clone() }
+                }
+                _ => Scope::Namespace { namespace, selector: session.selector.clone() },
+            },
             None => Scope::Release { namespace },
         };
         Ok((scope, inputs))
@@ -119,7 +121,7 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
     }
     match global.output {
         Format::Markdown => {
-            let credentials = credentials(&mut session, &scope, &inputs, &report).await;
+            let credentials = credentials(&mut session, &inputs.manifests, &report.findings).await;
             output::lines(markdown::report(&title(&scope), &report, now, credentials))?
         }
         _ => output::result(global, &report, || {
@@ -131,7 +133,7 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
     Ok(if is_alarming { Outcome::Found } else { Outcome::Clean })
 }
 
-/// False where a recording of one family, or of one namespace, is asked about something else.
+/// False where a recording of some families, or of one namespace, is asked about something else.
 fn is_recorded(session: &Session, scope: &Scope) -> bool {
     let Some(archive) = session.archive.as_ref().filter(|archive| archive.form != Form::Dump) else { return true };
     let view = session.store().view(archive.end);
@@ -140,22 +142,23 @@ fn is_recorded(session: &Session, scope: &Scope) -> bool {
         Some(recorded) => scope.target().is_some_and(|asked| root(asked) == root(recorded)),
         None => {
             let is_within = archive.namespace.is_none() || archive.namespace.as_deref() == scope.namespace();
-            is_within || matches!(scope, Scope::Release { .. })
+            let is_whole = !archive.release && archive.selector.is_empty();
+            match scope {
+                Scope::Release { .. } => archive.selector.is_empty(),
+                Scope::Namespace { selector, .. } if !archive.selector.is_empty() => {
+                    is_within && *selector == archive.selector
+                }
+                Scope::Resource(key) if !is_whole => view.get(key).object().is_some(),
+                _ => is_within && is_whole,
+            }
         }
     }
 }
 
 /// Those of every object that was read, since a finding may quote one without its key.
-async fn credentials(session: &mut Session, scope: &Scope<'_>, inputs: &Inputs, report: &Report) -> Credentials {
-    let mut credentials = session.store().credentials();
-    inputs.manifests.iter().for_each(|manifest| credentials.learn((*manifest.value).clone()));
-    // A survey reads no Secret's values, so those of the families at fault are read now.
-    let faulty = || report.findings.iter().filter(|_| scope.target().is_none()).take(MOST_FAMILIES);
-    let families = |view: &View| Vec::from_iter(faulty().map(|finding| Family::of(view, &finding.object.key())));
-    for family in session.settle(families).await {
-        family.objects().for_each(|object| credentials.learn_object(object));
-    }
-    credentials
+pub(super) async fn credentials(session: &mut Session, manifests: &Manifests, findings: &[Finding]) -> Credentials {
+    let held = session.store().credentials();
+    markdown::credentials(held, &session.settle(|view| markdown::sources(view, findings)).await, manifests)
 }
 
 /// The finding goes to standard error, since the result of this command is the write.

@@ -1,16 +1,42 @@
 //! Findings as a report to paste into a ticket. Cluster text stays text: it cannot link, mention or format.
 //! Credentials in it are masked.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::findings::{classification, describe, some_of, verdict};
 use super::{Line, Role};
+use crate::desired::Manifests;
 use crate::diagnose::Report;
+use crate::family::Family;
 use crate::finding::Finding;
-use crate::object::Credentials;
-use crate::store::Unchecked;
+use crate::object::{Credentials, GroupKind, Object};
+use crate::store::{Unchecked, View};
 
 const MOST_LISTED: usize = 30;
+/// Bounds the requests that a report adds to a survey.
+const MOST_FAMILIES: usize = 25;
+
+/// The objects whose credentials these findings may quote without a key. A diagnosis need not have read them.
+pub fn sources(view: &View, findings: &[Finding]) -> Vec<Arc<Object>> {
+    let keys = || findings.iter().map(|finding| finding.object.key());
+    let namespaces: BTreeSet<_> = keys().filter_map(|key| key.namespace).collect();
+    let mut objects: Vec<_> = namespaces.iter().flat_map(|namespace| view.secrets(Some(namespace))).collect();
+    // Some may get a Secret, but not list them.
+    for key in keys().filter(|key| key.kind != GroupKind::crd()).take(MOST_FAMILIES) {
+        objects.extend(Family::of(view, &key).objects().cloned());
+    }
+    objects
+}
+
+/// Adds those of the [`sources`] and the manifests to the credentials that a store holds.
+pub fn credentials(mut held: Credentials, sources: &[Arc<Object>], manifests: &Manifests) -> Credentials {
+    sources.iter().for_each(|object| held.learn_object(object));
+    manifests.iter().for_each(|manifest| held.learn((*manifest.value).clone()));
+    held
+}
 
 /// A diagnosis, with its operators. `credentials` has learnt those of the objects that it was made from.
 pub fn report(title: &str, report: &Report, now: Timestamp, mut credentials: Credentials) -> Vec<Line> {
@@ -23,8 +49,7 @@ pub fn report(title: &str, report: &Report, now: Timestamp, mut credentials: Cre
     finish(blocks, &report.unchecked, &mut credentials)
 }
 
-pub fn findings(title: &str, findings: &[Finding], unchecked: &[Unchecked]) -> Vec<Line> {
-    let mut credentials = Credentials::default();
+pub fn findings(title: &str, findings: &[Finding], unchecked: &[Unchecked], mut credentials: Credentials) -> Vec<Line> {
     let mut blocks = vec![format!("# {}", prose(title))];
     blocks.extend(findings.is_empty().then(|| "No findings.".to_owned()));
     blocks.extend(numbered(findings, &mut credentials));
@@ -112,7 +137,7 @@ fn prose(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::finding::{Code, Evidence, Severity};
-    use crate::object::{GroupKind, ObjectKey, ObjectRef};
+    use crate::object::{ObjectKey, ObjectRef};
 
     #[test]
     fn cluster_text_cannot_format_link_or_leave_its_block() {
@@ -122,7 +147,8 @@ mod tests {
             evidence: vec![Evidence::new("log", "one\n```\n\x1b[2J")],
             ..Finding::new(Code::Paused, Severity::Warning, object, summary, "Wait.".to_owned())
         };
-        let lines: Vec<_> = findings("Report", &[finding], &[]).iter().map(Line::to_string).collect();
+        let lines: Vec<_> =
+            findings("Report", &[finding], &[], Credentials::default()).iter().map(Line::to_string).collect();
         let body = [
             "`-` `[x](http://e.example)` `<img>` `#` tell `@all`",
             "",

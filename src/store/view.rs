@@ -14,7 +14,7 @@ use super::{
     Catalog, Failure, FailureKind, Feed, FeedState, Filter, Gap, History, Log, LogSource, Needs, Origin, Pace, Query,
     Question, QuestionId, Reply, Store,
 };
-use crate::object::{Credentials, Object, ObjectKey};
+use crate::object::{Credentials, GroupKind, Object, ObjectKey};
 
 /// With a gap, the objects are only those known so far.
 #[derive(Clone, Debug, Default)]
@@ -116,6 +116,17 @@ impl<'a> View<'a> {
     /// As [`Self::get`], when the metadata will do. No Secret value is fetched for it.
     pub fn get_metadata(&self, key: &ObjectKey) -> Lookup {
         self.find(Query::one(key).metadata())
+    }
+
+    /// The Secrets with their values, without Helm's records. What is passed on may quote any of them.
+    pub fn secrets(&self, namespace: Option<&str>) -> Vec<Arc<Object>> {
+        let selector = "owner!=helm".parse().unwrap_or_default();
+        self.list(Query::new(GroupKind::core("Secret"), namespace).labelled(selector)).objects
+    }
+
+    /// As [`Store::credentials`]. It asks for nothing.
+    pub fn credentials(&self) -> Credentials {
+        self.store.credentials()
     }
 
     /// The one object that a query names.

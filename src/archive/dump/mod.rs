@@ -156,6 +156,8 @@ impl Dump {
             context: std::path::Path::new(name).file_name().map_or(name.into(), |name| name.to_string_lossy().into()),
             namespace: namespaces.first().filter(|_| namespaces.len() == 1).map(|&only| only.to_owned()),
             target: None,
+            selector: Default::default(),
+            release: false,
             notes: self.notes(),
             files: Vec::new(),
             start: at,

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::desired::Manifests;
 use crate::diagnose::{self, Inputs, Report, Scope};
 use crate::family::{Events, Family, Kin, Reach};
-use crate::object::{Object, ObjectKey, Selector};
+use crate::object::{GroupKind, Object, ObjectKey, text};
 use crate::store::{Query, Reads, View};
 use crate::{desired, drift};
 
@@ -55,7 +56,7 @@ impl Look {
 impl Interest {
     /// Whether every object in the namespace is recorded.
     pub(super) fn is_whole(&self) -> bool {
-        matches!(self.scope, Scope::Namespace { .. } | Scope::Release { .. })
+        matches!(&self.scope, Scope::Namespace { selector, .. } if selector.is_empty())
     }
 
     /// Asks for all that a reader of the recording will ask for, the most telling first.
@@ -65,15 +66,23 @@ impl Interest {
         look.reports.push(view.noting(&mut judged, || diagnose::why(view, &self.scope, inputs)));
         view.noting(&mut browsed, || view.list(Query::crd_outlines()));
         let mut resources = match &self.scope {
-            Scope::Namespace { .. } | Scope::Release { .. } => {
-                let whole = Scope::Namespace { namespace: self.namespace.clone(), selector: Selector::default() };
-                view.noting(&mut judged, || {
-                    look.reports.push(diagnose::why(view, &whole, inputs));
-                    desired::files(view, &inputs.manifests, None);
-                });
+            Scope::Namespace { selector, .. } if selector.is_empty() => {
+                view.noting(&mut judged, || desired::files(view, &inputs.manifests, None));
                 view.noting(&mut browsed, || {
                     drift::survey(view, None, &inputs.manifests, namespace);
                     list_everything(view, namespace)
+                })
+            }
+            Scope::Namespace { selector, .. } => {
+                let kin = Kin::survey(view, namespace, Reach::AllFamilies);
+                let within = kin.objects().iter().filter(|it| namespace.is_none() || it.namespace() == namespace);
+                within.filter(|object| selector.matches(object)).cloned().collect()
+            }
+            Scope::Release { .. } => {
+                view.noting(&mut judged, || desired::files(view, &inputs.manifests, None));
+                view.noting(&mut browsed, || {
+                    drift::survey(view, None, &inputs.manifests, namespace);
+                    released(view, &inputs.manifests, namespace)
                 })
             }
             Scope::Kind(query) => view.list(query.clone()).objects,
@@ -82,7 +91,15 @@ impl Interest {
             }
         };
         resources.sort_by_key(|resource| std::cmp::Reverse(resource.health.state));
-        for resource in resources.iter().take(MOST_INSPECTED) {
+        let (mut uninspected, mut inspected) = (Vec::new(), 0);
+        for resource in &resources {
+            if look.keys.contains(&resource.key) && resource.kind().is_built_in() {
+                continue;
+            } else if inspected == MOST_INSPECTED {
+                uninspected.push(&resource.key);
+                continue;
+            }
+            inspected += 1;
             let family = view.noting(&mut judged, || inspect(view, &resource.key, inputs, &mut look));
             let kinds: BTreeSet<_> = family.objects().map(|object| object.kind()).collect();
             let custom = kinds.into_iter().filter(|kind| !kind.is_built_in());
@@ -91,10 +108,10 @@ impl Interest {
                 view.noting(&mut browsed, || drift::survey(view, Some(&crd), &inputs.manifests, namespace));
             }
         }
-        if resources.len() > MOST_INSPECTED && !self.is_whole() {
+        if !uninspected.is_empty() && !self.is_whole() {
             let kin = Kin::survey(view, namespace, Reach::AllFamilies);
-            for resource in resources.iter().skip(MOST_INSPECTED) {
-                look.keys.extend(kin.family(view, &kin.top(view, &resource.key)).keys());
+            for key in uninspected {
+                look.keys.extend(kin.family(view, &kin.top(view, key)).keys().into_iter().chain([key.clone()]));
             }
         }
         for operator in look.reports.iter().flat_map(|report| &report.operators) {
@@ -103,6 +120,8 @@ impl Interest {
             look.keys.extend(objects.map(|object| object.key.clone()));
             look.keys.extend(operator.role.iter().chain([&operator.account]).cloned());
         }
+        // Only so that their values are known where something quotes them.
+        view.secrets(namespace);
         Look { judged, browsed, ..look }
     }
 }
@@ -119,6 +138,18 @@ fn inspect(view: &View, key: &ObjectKey, inputs: &Inputs, look: &mut Look) -> Fa
     look.keys.extend(compared.iter().map(|comparison| comparison.key().clone()).chain(family.keys()));
     look.reports.push(report);
     family
+}
+
+/// The live objects that a release names, and the resources of its CRDs.
+fn released(view: &View, manifests: &Manifests, namespace: Option<&str>) -> Vec<Arc<Object>> {
+    let live = |manifest: &desired::Manifest| {
+        if manifest.key.kind != GroupKind::crd() {
+            return Vec::from_iter(view.get(&manifest.key).found());
+        }
+        let spec = &manifest.value["spec"];
+        view.list(Query::new(GroupKind::new(text(&spec["group"]), text(&spec["names"]["kind"])), namespace)).objects
+    };
+    manifests.iter().flat_map(live).collect()
 }
 
 /// Gives the custom resources among it.

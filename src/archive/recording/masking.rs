@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::sieve::Sieve;
-use super::{File, Role};
+use super::{File, Look, Role};
 use crate::desired::{self, Manifests};
 use crate::logs;
 use crate::object::{Credentials, Object, secret};
-use crate::store::{Event, Failure, Question, QuestionId, Reply};
+use crate::store::{Event, Failure, Filter, Question, QuestionId, Reply};
 
 /// An event without credentials. Nothing else can be recorded.
 pub struct Masked(pub(in crate::archive) Event);
@@ -46,6 +46,16 @@ impl Masker {
         }
     }
 
+    /// What the diagnosis looked up is a name, even if no object has it.
+    pub fn note(&mut self, look: &Look) {
+        for query in &look.judged.queries {
+            if let Filter::Name(name) = &query.filter {
+                self.credentials.spare(name);
+            }
+        }
+        look.keys.iter().for_each(|key| self.credentials.spare(&key.name));
+    }
+
     pub fn file(&mut self, file: File) -> File {
         if file.role == Role::Log {
             return File { text: self.log(&file.text), ..file };
@@ -78,7 +88,7 @@ impl Masker {
                     Ok(_) => {}
                     Err(failure) => self.failure(failure),
                 }
-                let recorded = question.recorded_id(&mut self.credentials);
+                let recorded = self.recorded_id(question.clone());
                 self.answered.insert(recorded, std::mem::replace(id, recorded));
             }
             Event::Forgotten { id } => *id = *self.answered.iter().find(|(_, asked)| *asked == id)?.0,
@@ -92,6 +102,14 @@ impl Masker {
             | Event::LogDropped { .. } => {}
         }
         Some(Masked(event))
+    }
+
+    /// A replay asks about masked objects, and knows none of the names and credentials that are known here.
+    fn recorded_id(&mut self, mut question: Question) -> QuestionId {
+        if let Question::DryRun(run) = &mut question {
+            self.credentials.mask(Arc::make_mut(&mut run.body));
+        }
+        question.recorded_id(&mut Credentials::default())
     }
 
     fn object(&mut self, object: &Arc<Object>, sieve: &Sieve) -> Option<Arc<Object>> {

@@ -19,7 +19,7 @@ use serde_json::value::RawValue;
 pub use sieve::Sieve;
 pub use write::Recorder;
 
-use crate::object::{Detail, Name, Object, ObjectKey, secret};
+use crate::object::{Detail, Name, Object, ObjectKey, Selector, secret};
 use crate::store::{Answer, Catalog, Event, Failure, LogSource, Query, QuestionId};
 
 const FORMAT: &str = "kubectl-operand-recording";
@@ -38,11 +38,17 @@ struct Stamp {
 }
 
 /// What a recording is of.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Header {
     pub context: String,
     pub namespace: Option<String>,
     pub target: Option<ObjectKey>,
+    /// The labels of the objects whose families were recorded.
+    #[serde(default, skip_serializing_if = "Selector::is_empty")]
+    pub selector: Selector,
+    /// Whether it is of what the manifests would change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub release: bool,
     pub files: Vec<File>,
 }
 

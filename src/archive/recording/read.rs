@@ -41,10 +41,11 @@ pub fn read(content: impl Read) -> io::Result<Archive> {
     if notes.is_empty() && content.fill_buf().is_err_and(|error| error.kind() != ErrorKind::UnexpectedEof) {
         notes.push("the recording is damaged: its checksum is wrong".to_owned());
     }
-    let Header { context, namespace, target, files } = header;
+    let Header { context, namespace, target, selector, release, files } = header;
     if events.iter().any(|(_, event)| matches!(event, Event::Sifted { .. })) {
         let place = namespace.as_ref().map(|namespace| format!("namespace {namespace}"));
-        let subject = target.as_ref().map(ObjectKey::short).or(place).unwrap_or_else(|| "one kind".to_owned());
+        let part = release.then(|| "a release".to_owned()).or((!selector.is_empty()).then(|| selector.to_string()));
+        let subject = target.as_ref().map(ObjectKey::short).or(part).or(place).unwrap_or_else(|| "one kind".to_owned());
         notes.push(format!("the recording leaves out the objects that the diagnosis of {subject} did not need"));
     }
     Ok(Archive {
@@ -52,6 +53,8 @@ pub fn read(content: impl Read) -> io::Result<Archive> {
         context,
         namespace,
         target,
+        selector,
+        release,
         notes,
         files,
         start: ready.unwrap_or(end),

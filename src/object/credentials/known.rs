@@ -7,12 +7,14 @@ use base64::prelude::*;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::names::is_word;
+use super::names::is_placeholder;
 use super::text::Found;
 use crate::object::quoting::{from, until};
 
 /// Masking a shorter value everywhere would shred the text, and so give the value away.
-const SHORTEST: usize = 6;
+const SHORTEST: usize = 4;
+/// Shorter numbers are years, ports and parts of ids.
+const SHORTEST_NUMBER: usize = 6;
 /// A longer value is a file, and the credentials in it count one by one.
 const LONGEST: usize = 4096;
 /// A shorter value may be a part of an unrelated word.
@@ -45,12 +47,15 @@ impl Known {
     }
 
     pub fn is_name(&self, text: &str) -> bool {
-        self.names.contains(text)
+        text.split(['/', ',']).all(|part| self.names.contains(part))
     }
 
     pub fn add(&mut self, value: &str) {
         let value = value.trim();
-        let is_common = value.len() <= 8 && (is_word(value) || value.parse::<f64>().is_ok());
+        // A mask in the place of the word "password" would tell what it stands for.
+        let is_common = ["password", "secret", "token"].contains(&value)
+            || value.len() < SHORTEST_NUMBER && value.parse::<f64>().is_ok()
+            || is_placeholder(value);
         if is_common || !(SHORTEST..=LONGEST).contains(&value.len()) || self.spellings.contains_key(value) {
             return;
         }

@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 use known::Known;
 use names::Naming;
 use serde_json::{Map, Value};
-use text::{Expression, Found};
+use text::{Expression, Found, Scan};
 
 use super::quoting::{self, from, until};
 use super::{Object, encoding, secret};
@@ -27,6 +27,12 @@ const IDENTITY: &[&str] = &["name", "namespace", "kind", "apiVersion", "key", "i
 const PUBLIC: &[&str] = &["user", "username", "host", "hostname", "port", "database", "name", "region", ".crt"];
 /// Beside one of these, a field such as `secretKey` or `password` gives a key within a Secret.
 const SELECTORS: &[&str] = &["secretName", "existingSecret", "remoteRef"];
+/// Beside a field that names a credential, these hold it.
+const VALUES: &[&str] = &["value", "Value", "values", "default", "defaultValue"];
+/// These hold errors, which must stay readable.
+const PROSE: &[&str] = &["status", "message", "note", "description", "error"];
+/// Objects are selected by these.
+const LABELS: &[&str] = &["labels", "matchLabels", "selector", "nodeSelector"];
 /// Strings hold documents that hold strings, but no tool nests them deeper.
 const MOST_LAYERS: usize = 6;
 
@@ -45,6 +51,17 @@ struct Place<'a> {
     naming: Option<Naming>,
     /// The first word of the container's command.
     program: &'a str,
+    content: Content,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Content {
+    /// A file, if it has several lines.
+    #[default]
+    Any,
+    Prose,
+    File,
+    Binary,
 }
 
 impl Credentials {
@@ -64,7 +81,7 @@ impl Credentials {
     }
 
     pub fn learn_text(&mut self, text: &str) {
-        self.found_in(text).iter().for_each(|found| self.known.add(&found.value));
+        self.scan(text);
     }
 
     /// Says whether it changed anything.
@@ -72,8 +89,13 @@ impl Credentials {
         !secret::is_shown() && secret::mask(value) | self.mask_at(value, Place::default())
     }
 
-    /// A message, a log record or a file.
+    /// A message or a log record.
     pub fn masked<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        self.masked_text(text, false)
+    }
+
+    /// Files come in more syntaxes than are known here, so one whose credential cannot be told is masked whole.
+    fn masked_text<'t>(&mut self, text: &'t str, is_file: bool) -> Cow<'t, str> {
         static MAY_QUOTE_SECRET: LazyLock<Expression> =
             LazyLock::new(|| Expression::new(r"(?i)secret(?:s|list)?\b|opaque|string_?data"));
         if secret::is_shown() {
@@ -84,8 +106,10 @@ impl Credentials {
             true => secret::without_data(text),
             false => text.into(),
         };
-        let mut found = self.found_in(&scrubbed);
-        found.iter().for_each(|found| self.known.add(&found.value));
+        let Scan { mut found, has_loose_key } = self.scan(&scrubbed);
+        if is_file && has_loose_key && !is_one_word(text) {
+            return secret::mask_for(text.as_bytes()).into();
+        }
         if !self.is_learning {
             found.extend(self.known.found_in(&scrubbed));
         }
@@ -122,24 +146,33 @@ impl Credentials {
     }
 
     fn is_credential(&self, key: &str, naming: Naming, value: &str) -> bool {
+        let is_secrets_name =
+            || names::names_secret(key) && (names::is_name_like(value) || value.len() < 16 && is_identifier(value));
         let key = key.to_ascii_lowercase();
         let may_be_name = ["secret", "secrets", "credentials", "key"].iter().any(|end| key.ends_with(end));
         let is_usual_key = key.ends_with("key") && ["password", "token", "tls.key"].contains(&value);
-        // As in `existingSecret`.
-        let is_secrets_name = key != "secret" && key.ends_with("secret") && value.len() < 16 && is_identifier(value);
+        let is_count = (key.contains("tokens") || key.contains("max")) && value.parse::<u32>().is_ok();
         !names::is_placeholder(value)
             && match naming {
                 Naming::Password => true,
-                Naming::Token => !(is_usual_key || may_be_name && self.known.is_name(value) || is_count(value)),
-                Naming::Doubtful => !(self.known.is_name(value) || names::is_name_like(value) || is_secrets_name),
+                Naming::Token => !(is_usual_key || may_be_name && self.known.is_name(value) || is_count),
+                Naming::Doubtful | Naming::Setting => !(self.known.is_name(value) || is_secrets_name()),
             }
+    }
+
+    /// What is likely a setting, such as `auth: simple`, is masked only where it stands.
+    fn note(&mut self, naming: Naming, value: &str) {
+        let is_short = naming < Naming::Password && value.len() < 6;
+        if !(is_short || naming == Naming::Setting && names::is_name_like(value)) {
+            self.known.add(value);
+        }
     }
 
     fn mask_at(&mut self, value: &mut Value, place: Place) -> bool {
         let text = match value {
             Value::Object(fields) => return self.mask_fields(fields, place),
             Value::Array(items) => return self.mask_items(items, place),
-            Value::Number(number) if place.naming == Some(Naming::Password) && number.as_u64() > Some(999) => {
+            Value::Number(number) if place.naming > Some(Naming::Doubtful) && number.as_u64() > Some(999) => {
                 Cow::Owned(number.to_string())
             }
             Value::String(text) => Cow::Borrowed(text.as_str()),
@@ -150,50 +183,62 @@ impl Credentials {
         let masked = if secret::is_mask(&text) {
             None
         } else if is_named || is_helms {
-            self.known.add(&text);
+            self.note(place.naming.unwrap_or(Naming::Token), &text);
             self.learn_text(&text);
             Some(secret::mask_for(text.as_bytes()))
-        } else if (IDENTITY.contains(&place.key) || place.key.ends_with("Name")) && is_identifier(&text) {
+        } else if (IDENTITY.contains(&place.key) || place.key.ends_with("Name")) && is_identifier(&text)
+            || place.key == "kind" && is_one_word(&text)
+        {
             self.known.add_name(&text);
             None
         } else {
-            self.masked_document(&text)
+            self.masked_document(&text, place.content)
         };
         masked.map(|masked| *value = masked.into()).is_some()
     }
 
     fn mask_fields(&mut self, fields: &mut Map<String, Value>, place: Place) -> bool {
-        if self.is_learning && fields.get("kind").is_some_and(|kind| kind == "Secret") {
+        let is_secret = fields.get("kind").is_some_and(|kind| kind == "Secret");
+        if self.is_learning && is_secret {
             self.learn_secret(fields);
         }
-        let string = |name: &str| fields.get(name)?.as_str();
-        // An environment variable, a header or an operation of a JSON patch names its value beside it.
-        let label = ["name", "Name", "key", "path"].into_iter().find_map(string);
-        let label = label.filter(|_| fields.contains_key("value") || fields.contains_key("Value")).map(str::to_owned);
+        let label = label(fields);
         let program = fields.get("command").and_then(|command| command[0].as_str()).unwrap_or_default().to_owned();
         let has_secret_name = SELECTORS.iter().any(|name| fields.get(*name).is_some_and(|value| value != ""));
         let has_name = has_secret_name || fields.contains_key("name");
+        let has_path = fields.contains_key("path");
         let is_selector = place.key.ends_with("Ref") || has_secret_name && place.key.ends_with("Secret");
-        let is_table = place.naming > Some(Naming::Doubtful) && place.key.ends_with('s');
+        // Its keys are the names of users, which may be any word.
+        let is_table =
+            place.naming == Some(Naming::Password) && (place.key.ends_with('s') || place.key == "stringData");
         let mut changed = false;
         // Schemas describe credentials, and managedFields only name them.
         for (key, value) in fields.iter_mut().filter(|(key, _)| *key != "openAPIV3Schema" && *key != "fieldsV1") {
-            let is_value = key.eq_ignore_ascii_case("value");
-            let mut here = Place { key, naming: text::naming(key), program: &program };
-            if let Some(label) = label.as_deref().filter(|_| is_value) {
-                here = Place { key: label, naming: text::naming(label), ..here };
-                // The variable `name` is not the name of anything.
-                here.key = if here.naming.is_some() { label } else { key };
+            let content = match key.as_str() {
+                _ if place.content != Content::Any => place.content,
+                "data" => Content::File,
+                "binaryData" => Content::Binary,
+                key if PROSE.contains(&key) => Content::Prose,
+                _ => Content::Any,
+            };
+            let key = label.as_deref().filter(|_| VALUES.contains(&key.as_str())).unwrap_or(key);
+            let mut naming = text::naming(key);
+            let is_key_name = || value.as_str().is_some_and(is_key_name);
+            if key == "stringData" && !is_secret {
+                naming = Some(Naming::Password);
+            } else if key == "key" && !has_name {
+                let inherited = place.naming.filter(|_| !has_path && !is_key_name());
+                naming = if place.naming.is_some() { inherited } else { text::naming(&format!("{}_key", place.key)) };
+            } else if place.naming.is_some() && !IDENTITY.contains(&key) {
+                let is_entry = is_table && value.is_string() && !key.ends_with("Name");
+                naming = naming.max(place.naming.filter(|_| is_entry || !names::is_reference(key)));
             }
-            if key == "key" && place.naming.is_none() && !has_name {
-                here.naming = text::naming(&format!("{}_key", place.key));
+            if (is_selector || has_secret_name && key == "secretKey") && is_key_name()
+                || naming <= Some(Naming::Doubtful) && LABELS.contains(&place.key)
+            {
+                naming = None;
             }
-            if (is_selector || has_secret_name && key == "secretKey") && value.as_str().is_some_and(is_key_name) {
-                here.naming = None;
-            } else if here.naming.is_none() && (is_value || is_table && value.is_string() && !is_reference(key)) {
-                here.naming = place.naming;
-            }
-            changed |= self.mask_at(value, here);
+            changed |= self.mask_at(value, Place { key, naming, program: &program, content });
         }
         changed
     }
@@ -205,8 +250,10 @@ impl Credentials {
         let (mut flag, mut changed) = (String::new(), false);
         for item in items {
             let word = item.as_str().unwrap_or_default().to_owned();
-            let is_flag = word.starts_with('-');
-            if word.starts_with("-p") || !is_flag && ["-p", "-a", "-u", "--user"].contains(&flag.as_str()) {
+            let may_be_password = word.len() > 5 && !word.starts_with("--") && !word.contains('=');
+            let is_flag = word.starts_with('-') && !(may_be_password && text::naming(&flag) == Some(Naming::Password));
+            let is_short_flag = |flag: &str| ["-p", "-P", "-w", "-a", "-u"].iter().any(|it| flag.starts_with(it));
+            if is_short_flag(&word) || !is_flag && (is_short_flag(&flag) || flag == "--user") {
                 let lead = format!("{program} {flag} ");
                 let line = format!("{lead}{word}");
                 if let Some(masked) = self.masked(&line).strip_prefix(&lead).filter(|masked| *masked != word) {
@@ -222,31 +269,42 @@ impl Credentials {
 
     /// A string may be JSON, and may be packed. One that has a credential stays unpacked, so that its masks are seen
     /// by whatever must not write them.
-    fn masked_document(&mut self, text: &str) -> Option<String> {
+    fn masked_document(&mut self, text: &str, content: Content) -> Option<String> {
         if self.layers < MOST_LAYERS {
             self.layers += 1;
-            let inside = self.masked_inside(text);
+            let inside = self.masked_inside(text, content);
             self.layers -= 1;
             if let Some(masked) = inside {
                 return masked;
             }
         }
-        Some(self.masked(text)).filter(|masked| masked != text).map(Cow::into_owned)
+        let is_file = content == Content::File || content == Content::Any && text.trim_end().contains('\n');
+        Some(self.masked_text(text, is_file)).filter(|masked| masked != text).map(Cow::into_owned)
     }
 
     /// `None` for a text that holds no document.
-    fn masked_inside(&mut self, text: &str) -> Option<Option<String>> {
+    fn masked_inside(&mut self, text: &str, content: Content) -> Option<Option<String>> {
         if text.trim_start().starts_with(['{', '[']) {
             let mut document: Value = serde_json::from_str(text).ok()?;
             let changed = !self.is_learning && secret::mask(&mut document);
-            return Some((self.mask_at(&mut document, Place::default()) || changed).then(|| document.to_string()));
+            let place =
+                Place { content: if content == Content::Prose { content } else { Content::Any }, ..Place::default() };
+            return Some((self.mask_at(&mut document, place) || changed).then(|| document.to_string()));
         }
-        let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte);
+        let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=\r\n".contains(&byte);
         if text.len() < 16 || !text.bytes().all(is_base64) {
             return None;
         }
-        let unpacked = String::from_utf8(encoding::unpack(text.as_bytes(), encoding::MAX_OBJECT).ok()?).ok()?;
-        let masked = self.masked_document(&unpacked);
+        let bytes = encoding::unpack(text.replace(['\r', '\n'], "").as_bytes(), encoding::MAX_OBJECT).ok()?;
+        let masked = match str::from_utf8(&bytes) {
+            Ok(unpacked) => self.masked_document(unpacked, Content::File),
+            // Nothing tells what else is in it.
+            Err(_) if content == Content::Binary => {
+                self.learn_text(&String::from_utf8_lossy(&bytes));
+                Some(secret::mask_for(&bytes))
+            }
+            Err(_) => return None,
+        };
         (masked.is_some() || text.starts_with("H4sI")).then_some(masked)
     }
 
@@ -259,12 +317,23 @@ impl Credentials {
                 let Some(value) = bytes.and_then(|bytes| String::from_utf8(bytes).ok()) else { continue };
                 let key = key.to_ascii_lowercase();
                 if !PUBLIC.iter().any(|end| key.ends_with(end)) && !key.ends_with("namespace") {
-                    self.known.add(&value);
+                    self.note(text::naming(&key).unwrap_or(Naming::Doubtful), &value);
                 }
-                self.masked_document(&value);
+                self.masked_document(&value, Content::File);
             }
         }
     }
+}
+
+/// The credential that a variable, a header, a parameter or an operation of a JSON patch names beside its value.
+fn label(fields: &Map<String, Value>) -> Option<String> {
+    let is_requirement = fields.contains_key("operator") && fields.contains_key("key");
+    if is_requirement || !VALUES.iter().any(|key| fields.contains_key(*key)) {
+        return None;
+    }
+    let others = fields.iter().filter(|(key, _)| !VALUES.contains(&key.as_str()) && *key != "kind");
+    let labels = others.filter_map(|(key, value)| value.as_str().filter(|text| key == "name" || !text.contains(' ')));
+    Some(labels.filter_map(|label| Some((text::naming(label)?, label))).max()?.1.to_owned())
 }
 
 /// Such as `db-login` or `DB_PASSWORD`.
@@ -278,12 +347,8 @@ fn is_identifier(text: &str) -> bool {
     text.bytes().all(is_allowed) && !text.contains("://")
 }
 
-fn is_count(value: &str) -> bool {
-    value.parse::<u32>().is_ok_and(|count| count < 1_000_000)
-}
-
-fn is_reference(key: &str) -> bool {
-    IDENTITY.contains(&key) || names::naming(&format!("password_{key}")).is_none()
+fn is_one_word(text: &str) -> bool {
+    text.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-./".contains(&byte))
 }
 
 /// Whether a path such as `.spec.password` or `env[name=DB_PASSWORD].value` leads to a credential.

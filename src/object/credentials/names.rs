@@ -3,19 +3,21 @@
 /// How sure a key is to have a credential as its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Naming {
+    /// Such as `auth` and `SORT_KEY`, which more often give settings.
+    Setting,
     /// Such as `secret` and `credentials`, which more often give the name of a Secret.
     Doubtful,
     Token,
     Password,
 }
 
-const PASSWORDS: &[&str] = &["password", "passwords", "passwd", "passphrase", "pwd", "masterauth"];
+const PASSWORDS: &[&str] = &["password", "passwords", "passwd", "passphrase", "passcode", "pwd", "masterauth"];
 const NO_PASSES: &[&str] = &["bypass", "compass", "surpass", "sshpass"];
 /// `proxy_pass` is nginx's.
 const FORWARDERS: &[&str] = &["proxy", "fastcgi", "uwsgi", "scgi", "grpc"];
 /// Before `key`, these make it one that opens something, and not the key of a map.
 const KEYS: &str = "access account admin api app application auth client crypto encrypt encryption fernet hmac \
-    integration jwt licence license master preshared priv private routing secret service session shared sign signing \
+    integration jwt licence license master preshared priv private routing sec secret service session shared sign signing \
     ssh subscription tls unseal write";
 /// Before `secret`, these make it a value.
 const SHARED_SECRETS: &str = "api app application bind client consumer cookie csrf hmac jwt key oauth oidc session \
@@ -28,12 +30,14 @@ const SPELLINGS: &str = "b64 base base64 bytes current data default hash hex jso
 /// After a credential's name, these make it a reference or a setting.
 const SETTINGS: &str = "age algorithm annotation attempts attribute audience auth authentication cache change check \
     class cmd command complexity config controller count days dir directory disabled duration enable enabled encoder \
-    encoding encryption endpoint engine env expiration expires expiry field file filename files format from generator \
+    encoding encryption endpoint engine env error expiration expires expiry field file filename files format from generator \
     grant header history host id image interval issuer key keys kind label length lifetime limit location lock login \
     manager max method min mode mount name names namespace operator path paths pattern period policy port prefix \
-    prompt property provider query ref reference refs regex required reset role rotation scheme scope seconds selector \
-    server service size source status store strategy suffix template time timeout timestamp ttl type updated uri url \
-    user username var variable version volume";
+    prompt property provider query ref reference refs regex request requests required reset review role rotation scheme scope seconds selector \
+    server service size source status store strategy suffix template time timeout timestamp ttl type uid updated uri url \
+    username var variable version volume";
+/// After `secret`, these say that the values stand right there.
+const HOLDERS: &str = "env environment envs id variables vars";
 
 fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
@@ -75,9 +79,10 @@ fn of_word(word: &str, before: &str, is_variable: bool) -> Option<Naming> {
     match word {
         "credential" | "cred" if is_variable => Some(Naming::Token),
         // `STRIPE_KEY` is one, and `SORT_KEY` is not.
-        "key" | "cookie" if is_variable => Some(Naming::Doubtful),
-        "credential" | "cred" | "auth" | "authorization" => Some(Naming::Doubtful),
-        "psk" | "jk" | "pfx" => Some(Naming::Token),
+        "key" | "cookie" if is_variable => Some(Naming::Setting),
+        "auth" | "authorization" => Some(Naming::Setting),
+        "credential" | "cred" => Some(Naming::Doubtful),
+        "psk" | "jk" | "pfx" | "userlist" => Some(Naming::Token),
         _ => None,
     }
 }
@@ -99,12 +104,24 @@ pub(super) fn naming(key: &str) -> Option<Naming> {
         return None;
     }
     let is_spelling = |word: &String| is_among(SPELLINGS, word) || word.bytes().all(|byte| byte.is_ascii_digit());
-    if later.iter().all(is_spelling) {
+    let is_holder = earlier.last().is_some_and(|word| word == "secret") && later.iter().all(|it| is_among(HOLDERS, it));
+    if later.iter().all(is_spelling) || is_holder || later.last().is_some_and(|word| word.starts_with("content")) {
         return Some(naming);
     }
     // `PASSWORD_ADMIN` is one, and `secretStore` and `authMechanism` are not.
-    let is_open_ended = naming == Naming::Password || naming == Naming::Token && is_variable;
-    (is_open_ended && !later.iter().any(|word| is_among(SETTINGS, word))).then_some(naming)
+    (naming > Naming::Doubtful && !later.iter().any(|word| is_among(SETTINGS, word))).then_some(naming)
+}
+
+/// Whether a key gives the name of a Secret, as `existingSecret` and `imagePullSecrets` do.
+pub(super) fn names_secret(key: &str) -> bool {
+    words(key).split_last().is_some_and(|(last, earlier)| {
+        last.starts_with("secret") && earlier.iter().any(|word| is_among(NAMED_SECRETS, word))
+    })
+}
+
+/// Whether a field below a credential's key says where that is, whose it is, or how it is made.
+pub(super) fn is_reference(key: &str) -> bool {
+    words(key).last().is_some_and(|word| is_among(SETTINGS, word) || is_among("user labels annotations", word))
 }
 
 /// Whether a value stands for a credential that is elsewhere, or says that there is none.
@@ -118,7 +135,8 @@ pub(super) fn is_placeholder(value: &str) -> bool {
         || is_among("true false yes no on off null nil none <nil> ~ …", &value.to_ascii_lowercase())
         || value.bytes().all(|byte| byte == b'*' || byte.is_ascii_whitespace())
         || inside("$(", ")").or(inside("${", "}")).is_some_and(is_variable)
-        || inside("$", "").is_some_and(|name| is_variable(name) && !name.contains(|c: char| c.is_ascii_lowercase()))
+        || inside("$", "")
+            .is_some_and(|name| is_variable(name) && name == name.to_uppercase() && naming(name).is_some())
         || inside("{{", "}}").is_some()
 }
 

@@ -67,6 +67,20 @@ fn a_credential_in_a_text_is_masked_however_often_it_is_escaped() {
         "spec.password: Invalid value: \"LEAK\": too short",
         "login failed for app with password: LEAK (try 3)",
         "login failed with password LEAK for app",
+        "<password replace=\"1\">LEAK</password>",
+        "<password><![CDATA[LEAK]]></password>",
+        "<name>jdo.ConnectionPassword</name>\n  <value>LEAK</value>",
+        "define('DB_PASSWORD', 'LEAK');",
+        "SET PASSWORD FOR app = PASSWORD('LEAK');",
+        "port=1\nother.password:LEAK\n",
+        "password = \"\"\"LEAK\"\"\"",
+        "[OUTPUT]\n  Splunk_Token LEAK\n  Shared_Key   LEAK\n  api_key LEAK\n  client_secret LEAK\n",
+        "user default on >LEAK ~* +@all",
+        "sentinel auth-pass main LEAK",
+        "PlainLoginModule required user_alice=\"LEAK\";",
+        "https://a.example/c?sv=1&sig=LEAK&se=2",
+        "sqlcmd -U sa -P LEAK && ldapsearch -D cn=a -w LEAK",
+        "env[name=\"DB_PASSWORD\"].value: Invalid value: \"LEAK\": too short",
     ] {
         let (mut text, mut expected) = (sample.replace("LEAK", LEAK), sample.replace("LEAK", &mask));
         for _ in 0..3 {
@@ -108,7 +122,10 @@ fn errors_and_references_stay_readable() {
         "User \"system:serviceaccount:vault-token:reader\" cannot get resource \"secrets\"",
         "pull registry.example.com:5000/vault-token:1.2@sha256:12ab34",
         "oci://registry/app:1@sha256:12ab34 ssh://git@example.com/a",
-        "\"reconciled\" secret=\"shop/db-login\" key=\"shop/main\"",
+        "secrets \"db-login\" not found secret=\"db-login\" key=\"shop/main\"",
+        ".env[name=\"DB_PASSWORD\"].value: expected string, got …",
+        ".env[name=\"DB_PASSWORD\"].value is invalid: expected string, got …",
+        "unexpected token \"}\" in it",
         "--password-file=/etc/db/password --token-ttl 10m --secret-name db --use-token --verbose",
         "password: ${DB_PASSWORD}\ntoken: $(TOKEN)\nproxy_pass http://app;\nsecretName: Db\nusePassword: true",
         "Basic authentication failed",
@@ -124,6 +141,10 @@ fn values_under_a_credentials_key_are_masked_also_in_copies() {
         "passwords": {"alice": LEAK}, "password": {"value": LEAK}, "encryption": {"key": LEAK},
         "env": [{"name": "AWS_SECRET_ACCESS_KEY", "value": LEAK}, {"name": "JWT_SECRET", "value": LEAK}],
         "command": ["mysql"], "args": ["--api-key", LEAK, format!("-p{LEAK}"), format!("--db.pass={LEAK}")],
+        "rootPassword": {"admin": LEAK}, "credentials": {"admin": LEAK, "key": LEAK}, "secretEnv": {"DB": LEAK},
+        "template": {"stringData": {"db": LEAK}}, "passcode": LEAK, "secretId": LEAK, "tokenAdmin": LEAK,
+        "params": [{"name": "password", "default": LEAK}, {"parameter": "password", "value": LEAK},
+            {"name": "db-password", "values": [LEAK]}],
         "patch": [{"op": "add", "path": "/spec/password", "value": LEAK}],
     });
     for (key, value) in spec.as_object().unwrap().iter().filter(|(key, _)| *key != "command") {
@@ -141,31 +162,73 @@ fn values_under_a_credentials_key_are_masked_also_in_copies() {
 }
 
 #[test]
+fn a_value_that_only_looks_like_a_name_is_masked() {
+    for (key, value) in [
+        ("credentials", "swordfish"),
+        ("adminSecret", "hunter2abc"),
+        ("auth", "s3cr3t-pass.1"),
+        ("token", "123456"),
+        ("password", "$UPPER1"),
+    ] {
+        assert_eq!(masked_value(json!({key: value}))[key], secret::mask_for(value.as_bytes()));
+    }
+}
+
+#[test]
+fn a_file_whose_credential_cannot_be_told_is_masked_whole() {
+    let wrapped = BASE64_STANDARD.encode(format!("some: thing\npassword: {LEAK}\n"));
+    let object = masked_value(json!({
+        "data": {
+            "table": format!("passwords:\n  admin: {LEAK}\n"),
+            "env": format!("- value: {LEAK}\n  name: DB_PASSWORD\n"),
+            "lisp": format!("(setq secret '{LEAK})"),
+            "users": format!("\"app\" \"{LEAK}\"\n"),
+            "wrapped": format!("{}\n{}\n", &wrapped[..20], &wrapped[20..]),
+        },
+        "binaryData": {"latin": BASE64_STANDARD.encode([b"x=\xff\nlogin=", LEAK.as_bytes()].concat())},
+    }));
+    for file in ["data", "binaryData"].iter().flat_map(|field| object[field].as_object().unwrap().values()) {
+        assert!(secret::is_masked(file.as_str().unwrap()), "{file}");
+    }
+    // Alone, since one file's credential is known in the next.
+    let alone = masked_value(json!({"config": format!("passwords:\n  admin: {LEAK}\n")}));
+    assert!(!format!("{object}{alone}").contains(LEAK));
+    let error = json!({"status": {"message": "cannot log in:\nthe password has expired"}});
+    assert_eq!(masked_value(error.clone()), error);
+}
+
+#[test]
 fn references_settings_and_schemas_are_no_credentials() {
     let object = json!({
-        "secretName": "db", "existingSecret": "db-login", "tlsSecret": "wildcard2", "credentials": "aws-login",
+        "secretName": "db", "existingSecret": "db-login", "tlsSecret": "wildcard2", "credentials": "db",
+        "labels": {"auth": "required"}, "secret": {"secretName": "db", "items": [{"key": "a", "path": "b"}]},
         "passwordSecretRef": {"name": "db", "key": "password"}, "tokenFile": "Token.txt", "passwordKey": "PW",
         "passwordSecret": {"secretName": "db", "password": "db-pw"}, "passwordSecretKey": "PW",
         "data": [{"secretKey": "db-pw", "remoteRef": {"key": "db"}}], "imagePullSecrets": [{"name": "pull"}],
         "automountServiceAccountToken": false, "usePassword": "true", "maxTokens": 4096, "passwordLength": "16",
         "serviceAccountToken": {"path": "token", "audience": "Vault"}, "topologyKey": "Zone", "password": "",
+        "files": {"ca.crt": "AAPwBB+CC\nDD/EEPwFF\n", "run.sh": "set -e\nlogin $DB_PASSWORD /run/secrets/token\n"},
         "env": [{"name": "DB_PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}},
             {"name": "PASSWORD_FILE", "value": "pw.txt"}, {"name": "TLS_SECRET", "value": "shop-tls"}],
         "openAPIV3Schema": {"properties": {"password": {"type": "string", "description": "password: Of_the_admin"}}},
     });
-    assert_eq!(masked_value(object.clone()), object);
+    let mut credentials = Credentials::default();
+    credentials.learn(object.clone());
+    assert!(!credentials.mask(&mut object.clone()));
 }
 
 #[test]
 fn a_known_credential_is_masked_where_it_stands_bare() {
     let mut credentials = Credentials::default();
     credentials.learn(json!({"kind": "Secret", "metadata": {"name": "orders-database"},
-        "stringData": {"a": "p@ss/Word-of-ours", "b": "orders-database", "username": "Shop_admin", "c": "postgres"}}));
+        "stringData": {"a": "p@ss/Word-of-ours", "b": "orders-database", "username": "Shop_admin", "c": "sunshine", "d": "secret"}}));
     let mask = secret::mask_for(b"p@ss/Word-of-ours");
     for spelling in ["p@ss/Word-of-ours", "p%40ss%2FWord%2Dof%2Dours", &BASE64_STANDARD.encode("p@ss/Word-of-ours")] {
         assert_eq!(credentials.masked(&format!("{spelling} is wrong")), format!("{mask} is wrong"));
     }
-    let public = "Shop_admin cannot reach postgres at orders-database";
+    assert_eq!(credentials.masked("as app/sunshine"), format!("as app/{}", secret::mask_for(b"sunshine")));
+    credentials.learn(json!({"auth": "simple", "note": "wrong password: expired"}));
+    let public = "Shop_admin has no sunshines at orders-database: its simple secret expired";
     assert_eq!(credentials.masked(public), public);
     assert_eq!(credentials.masked_sentence("is p@ss/W … f-ours.", &[]), format!("is {mask} … {mask}."));
     let changed = credentials.masked_sentence("from \"old\" to \"new\"", &[".spec.env[name=PASSWORD].value".into()]);

@@ -51,7 +51,7 @@ macro_rules! expression {
     };
 }
 
-expression!(KEY_PART = r"(?i)pass|pw|secret|token|key|cred|auth|cookie|psk|jks|pfx");
+expression!(KEY_PART = r"(?i)pass|pw|secret|token|key|cred|auth|cookie|psk|jks|pfx|userlist");
 expression!(
     /// Credentials that are known by their own form, or by the program that is given them.
     SHAPES = r#"(?x)
@@ -67,6 +67,14 @@ expression!(
     | \b(?:mysql\w*|mariadb[\w-]*)\ (?:[^\n|;&]*?\ )??-p\\*['"]?([^\s"'\\]+)
     | \b(?:sshpass|mongo(?:sh|dump|restore)?|docker\ login)\ (?:[^\n|;&]*?\ )??-p\ ?\\*['"]?([^\s"'\\]+)
     | \b(?:redis|valkey)-cli\ (?:[^\n|;&]*?\ )??-a\ \\*['"]?([^\s"'\\]+)
+    | \b(?:sqlcmd|bcp)\ (?:[^\n|;&]*?\ )??-P\ ?\\*['"]?([^\s"'\\]+)
+    | \bldap[a-z]+\ (?:[^\n|;&]*?\ )??-w\ ?\\*['"]?([^\s"'\\]+)
+    | \b(?:auth-pass|add_user|change_password)\ +\S+\ +\\*['"]?([^\s"'\\]+)
+    | (?:user|USER)\ \S+\ (?:[^\s>]+\ )*?>([^\s"\\=]+[^\s"\\]*(?:\ >[^\s"\\]+)*)
+    | (?:LoginModule|\{\s*\S+\ required)[^;]*?user_\w+=\\*"([^;]*[^;"\\\s])
+    | (?m:^)"[^"\n]+"\ +"([^"\n]+)"\ *(?m:$)
+    | (?:[?&;]|u0026)(?:sig|(?:X-\w+-)?Signature)=([\w%+/=-]+)
+    | ://[\w.-]+:([^\s\d/@"][^\s/@"]*(?:\ [^\s/@"]+){1,3})@\w
     | \bcurl\ (?:[^\n|;&]*?\ )??(?:-u\ ?|--user[\ =])[^\s:]+:([^\s"'\\]+)"#
 );
 expression!(SEPARATOR = r#"^(?:\\*["'])?\]?[ \t]*(?:=>|:=|==?|:)[ \t]*"#);
@@ -75,7 +83,19 @@ expression!(
     /// What the API server puts between a field and its value.
     QUOTES_VALUE = r"^(?:Invalid|Unsupported|Duplicate) value: "
 );
-expression!(SERVER_WORDS = r"^(?:Required value|Forbidden|Too (?:long|short|many)|Not found|field not declared)\b");
+expression!(
+    SERVER_WORDS = r"^(?:Required value|Forbidden|Too (?:long|short|many)|Not found|field not declared|(?:invalid: )?expected \w+)\b"
+);
+expression!(
+    /// What follows a key in XML: its own content, or that of the `value` beside it.
+    IN_XML = r"^(?:</\w+>(?:\s|\\+[nrt])*<value|\s[^<>]*[^<>/])?>(?:\s*<!\[CDATA\[((?s:.*?))\]\]>|([^<]*))"
+);
+expression!(
+    /// From a key to its value in `PASSWORD('…')` and `define('PASSWORD', '…')`.
+    TO_ARGUMENT = r#"^(?:\(|\\*["'], ?)"#
+);
+expression!(TRIPLE_QUOTED = r#"(?s)^(?:(?:\\*"){3}(.*?)(?:\\*"){3}|'''(.*?)''')"#);
+expression!(MISSING_SECRET = r#"[Ss]ecrets? \\*"([a-z\d.-]+)\\*" not found"#);
 expression!(
     /// The way from a variable's name to its value, in YAML, JSON, Go, a diff or a field's path.
     TO_VALUE = r#"^(?:\\+[nrt]|\\+u00a0|\xc2\xa0|[\\\s"',+\].{-])*[Vv]alue\\*["']?(?: ?[:=] ?| is )[ \t]*"#
@@ -100,42 +120,58 @@ pub(super) fn naming(key: &str) -> Option<Naming> {
     KEY_PART.is_in(key).then(|| names::naming(key)).flatten()
 }
 
-impl Credentials {
+#[derive(Default)]
+pub(super) struct Scan {
     /// In no order, and they may overlap.
-    pub(super) fn found_in(&self, text: &str) -> Vec<Found> {
-        let mut found = Vec::new();
+    pub found: Vec<Found>,
+    /// A credential is named, and its value cannot be told.
+    pub has_loose_key: bool,
+}
+
+impl Credentials {
+    /// Also notes what it finds.
+    pub(super) fn scan(&mut self, text: &str) -> Scan {
+        let mut scan = Scan::default();
         if text.len() < 6 {
-            return found;
+            return scan;
         }
-        let mut add = |span: Range<usize>, value: String| {
-            if !names::is_placeholder(&value) && !from(text, span.start).starts_with("<masked") {
-                found.push(Found { span, value });
-            }
-        };
         let slice = |span: &Range<usize>| text.get(span.clone()).unwrap_or_default();
-        for span in SHAPES.groups(text) {
-            let is_sentence = is_word(slice(&span)) && until(text, span.start).ends_with("Basic ");
-            if !is_sentence {
-                add(span.clone(), slice(&span).to_owned());
+        let is_open = |span: &Range<usize>| !from(text, span.start).starts_with("<masked");
+        MISSING_SECRET.groups(text).for_each(|span| self.known.add_name(slice(&span)));
+        let is_sentence = |span: &Range<usize>| is_word(slice(span)) && until(text, span.start).ends_with("Basic ");
+        let shapes = SHAPES.groups(text).filter(|span| !is_sentence(span)).map(|span| (slice(&span).into(), span));
+        let logins = in_urls(text).into_iter().map(|span| (percent_decode_str(slice(&span)).decode_utf8_lossy(), span));
+        for (value, span) in shapes.chain(logins) {
+            if is_open(&span) && !names::is_placeholder(&value) {
+                self.known.add(&value);
+                scan.found.push(Found { span, value: value.into_owned() });
             }
-        }
-        for span in in_urls(text) {
-            add(span.clone(), percent_decode_str(slice(&span)).decode_utf8_lossy().into_owned());
         }
         let mut read_to = 0;
         while let Some(part) = KEY_PART.find(text, read_to) {
             let key = key_around(text, part, read_to);
             read_to = key.end;
             let Some(naming) = names::naming(slice(&key)) else { continue };
-            for span in values_of(text, key.clone(), naming) {
+            let (before, spans) = (until(text, key.start), values_of(text, key.clone(), naming));
+            // A variable, a part of a path, or letters in base64.
+            let is_no_key = before.trim_end_matches(['{', '(']).ends_with(['$', '/', '+'])
+                || from(text, key.end).starts_with(['/', '+'])
+                || key.len() >= 64;
+            scan.has_loose_key |= naming > Naming::Setting && !is_no_key && spans.iter().all(Range::is_empty);
+            for span in spans {
                 let value = unescaped(slice(&span));
                 read_to = read_to.max(span.end);
-                if self.is_credential(slice(&key), naming, &value) {
-                    add(span, value);
+                if is_open(&span) && self.is_credential(slice(&key), naming, &value) {
+                    // As in `wrong password: expired`, which must not cost every other error that word.
+                    let may_be_prose = is_word(&value) && until(text, span.start).ends_with(' ');
+                    if !may_be_prose || quoting::margin(before).is_some() {
+                        self.note(naming, &value);
+                    }
+                    scan.found.push(Found { span, value });
                 }
             }
         }
-        found
+        scan
     }
 }
 
@@ -198,6 +234,10 @@ fn values_of(text: &str, key: Range<usize>, naming: Naming) -> Vec<Range<usize>>
     if separated.is_some() || AFTER_NAME.is_in(near) {
         let mut read_to = separated.unwrap_or(key.end);
         while let Some(start) = TO_VALUE.after(text, read_to) {
+            if SERVER_WORDS.is_in(from(text, start)) {
+                break;
+            }
+            let start = QUOTES_VALUE.after(text, start).unwrap_or(start);
             let word = read_to + from(until(text, start), read_to).rfind(['V', 'v']).unwrap_or_default();
             let Some(span) = literal(text, start).or_else(|| bare(text, word..word + 5, start)) else { break };
             read_to = span.end;
@@ -213,11 +253,17 @@ fn values_of(text: &str, key: Range<usize>, naming: Naming) -> Vec<Range<usize>>
             .after(text, key.end)
             .filter(|start| !from(text, *start).trim_start_matches(['\\', '"', '\'']).starts_with('-'))
             .and_then(|start| literal(text, start).or_else(|| word(text, start))),
-        None if before.ends_with('<') && from(text, key.end).starts_with('>') => {
-            let start = key.end + 1;
-            from(text, start).find('<').map(|length| start..start + length)
+        None if before.ends_with(['<', '>']) => {
+            IN_XML.groups(from(text, key.end)).next().map(|span| key.end + span.start..key.end + span.end)
         }
-        None if naming == Naming::Password => spaced(text, key),
+        None if naming <= Naming::Doubtful => None,
+        None if from(text, key.end).starts_with('(') || before.trim_end_matches(['\\', '"', '\'']).ends_with('(') => {
+            TO_ARGUMENT.after(text, key.end).map_or_else(|| spaced(text, key), |start| literal(text, start))
+        }
+        // In a sentence, a token is more often a parser's.
+        None if naming == Naming::Password || name.contains('_') || quoting::margin(before).is_some() => {
+            spaced(text, key)
+        }
         None => None,
     };
     span.into_iter().collect()
@@ -261,7 +307,7 @@ fn assigned(text: &str, key: Range<usize>, start: usize, naming: Naming) -> Opti
     let goes_on = from(text, span.end).strip_prefix(' ').is_some_and(|next| !next.starts_with(['\n', ' ']));
     let is_other = if separator == ":" {
         // As Go prints a map. Otherwise it is an image's tag, a port, or a part of an account's name.
-        before.ends_with(|c| !"{[ ,".contains(c)) || value.parse::<u16>().is_ok()
+        margin.is_none() && before.ends_with(|c| !"{[ ,".contains(c)) || value.parse::<u16>().is_ok()
     } else if separator.contains(':') {
         // Errors are chains of phrases, as in `cannot get the token: connection refused`.
         let is_phrase = value.split('.').all(is_word) || value.parse::<u16>().is_ok();
@@ -296,7 +342,7 @@ fn spaced(text: &str, key: Range<usize>) -> Option<Range<usize>> {
     let value = text.get(span.clone())?;
     let is_setting = quoting::margin(until(text, key.start))
         .is_some_and(|margin| quoting::line_end(from(text, span.end), margin.depth).0 <= 1);
-    let is_sentence = text.get(key)?.eq_ignore_ascii_case("password") && is_word(value);
+    let is_sentence = ["password", "token"].contains(&&*text.get(key)?.to_ascii_lowercase()) && is_word(value);
     let is_no_word = value.contains(|c: char| c.is_ascii_digit() || c == '_') && !value.contains(['=', '{', ':', '/']);
     (is_setting && !is_sentence || is_no_word).then_some(span)
 }
@@ -306,7 +352,8 @@ fn literal(text: &str, start: usize) -> Option<Range<usize>> {
     let start = WRAPPER.after(text, start).unwrap_or(start);
     let start = start + usize::from(from(text, start).starts_with("b'"));
     let rest = from(text, start);
-    let inside = quoting::string(rest).map(|(inside, _)| inside).or_else(|| LIST.groups(rest).next())?;
+    let inside = TRIPLE_QUOTED.groups(rest).next().or_else(|| Some(quoting::string(rest)?.0));
+    let inside = inside.or_else(|| LIST.groups(rest).next())?;
     Some(start + inside.start..start + inside.end)
 }
 

@@ -1,16 +1,16 @@
 //! What the keys do in the inspector.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::tabs::{Extra, Tab};
-use super::{Focus, Inspector};
+use super::{Copying, Focus, Inspector};
 use crate::config::Action;
 use crate::desired::{Comparison, Verdict};
 use crate::finding::Finding;
 use crate::object::{Object, ObjectKey};
 use crate::plan::Intent;
 use crate::present::fields::Only;
-use crate::present::{Anchor, Line, Role, count, markdown};
+use crate::present::{Anchor, Line, Role, count};
 use crate::tui::diagnosis;
 use crate::tui::lanes::Lane;
 use crate::tui::menu::Menu;
@@ -56,7 +56,7 @@ impl Inspector {
             (Action::Patch, ..) => return self.patch(),
             (Action::Apply, ..) => return self.apply(),
             (Action::Fix, ..) => return diagnosis::fix(self.finding()),
-            (Action::Copy, ..) => return Request::Copy(self.copied()),
+            (Action::Copy, ..) => return self.copy(),
             (_, Focus::Tree, _) => return if self.tree.go(action) { self.follow_tree() } else { Request::Nothing },
             (_, Focus::Tab, _) => {
                 self.pane_mut().go(action);
@@ -253,18 +253,20 @@ impl Inspector {
         }
     }
 
-    fn copied(&self) -> String {
-        match (self.tab, self.pointed(), self.finding()) {
+    fn copy(&mut self) -> Request {
+        self.copying = None;
+        Request::Copy(match (self.tab, self.pointed(), self.finding()) {
             (Tab::Why, Some(Anchor::Item(_)), Some(finding)) => {
-                let lines = markdown::findings(&self.selected.to_string(), std::slice::from_ref(finding), &[]);
-                lines.iter().map(|line| format!("{line}\n")).collect()
+                let (title, finding) = (self.selected.to_string(), finding.clone());
+                self.copying = Some(Arc::new(Copying { title, finding, text: OnceLock::new() }));
+                return Request::Hurry(Lane::Tab);
             }
             (_, Some(Anchor::Field(_, path)), _) => path.to_string(),
             _ if self.focus == Focus::Tab => {
                 self.pane().line().map(|line| line.to_string().trim().to_owned()).unwrap_or_default()
             }
             _ => self.selected.name.to_string(),
-        }
+        })
     }
 
     pub(super) fn useful_keys(&self) -> Vec<(Action, &'static str)> {

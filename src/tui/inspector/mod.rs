@@ -4,7 +4,7 @@ mod keys;
 mod outline;
 mod tabs;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 pub(super) use outline::Outline;
@@ -18,18 +18,38 @@ use super::paint::{Canvas, inside, row};
 use super::pane::{Pane, Stops};
 use super::screen::{Job, Lens, Output, Place, Request, Screen};
 use crate::config::Action;
-use crate::desired;
+use crate::desired::{self, Manifests};
 use crate::diagnose::Scope;
 use crate::family::Family;
 use crate::fields::FieldPath;
+use crate::finding::Finding;
 use crate::object::{GroupKind, ObjectKey};
-use crate::present::{Anchor, Line, Role, fields, tree};
-use crate::store::Store;
+use crate::present::{Anchor, Line, Role, fields, markdown, tree};
+use crate::store::{Store, View};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Focus {
     Tree,
     Tab,
+}
+
+/// A finding on its way to the clipboard. The tab's lane masks it, since that takes reading the cluster.
+struct Copying {
+    title: String,
+    finding: Finding,
+    text: OnceLock<String>,
+}
+
+impl Copying {
+    fn advance(&self, view: &View, manifests: &Manifests) {
+        let findings = std::slice::from_ref(&self.finding);
+        let sources = markdown::sources(view, findings);
+        if !view.is_loading() {
+            let credentials = markdown::credentials(view.credentials(), &sources, manifests);
+            let lines = markdown::findings(&self.title, findings, &[], credentials);
+            self.text.get_or_init(|| lines.iter().map(|line| format!("{line}\n")).collect());
+        }
+    }
 }
 
 pub(super) struct Inspector {
@@ -45,6 +65,7 @@ pub(super) struct Inspector {
     shown: Option<Extra>,
     /// A field to put the cursor on when its lines arrive.
     sought: Option<FieldPath>,
+    copying: Option<Arc<Copying>>,
     settings: Settings,
     focus: Focus,
     /// With no value, the width of the terminal decides.
@@ -66,6 +87,7 @@ impl Inspector {
             panes: Default::default(),
             shown: None,
             sought: None,
+            copying: None,
             settings: Settings::default(),
             focus,
             zoomed: None,
@@ -180,7 +202,11 @@ impl Screen for Inspector {
                 };
                 let (tab, key, settings) = (self.tab, self.selected.clone(), self.settings.clone());
                 let question = Question { tab, key, family, diagnosis, settings, lens, columns: columns.into() };
-                Some(Box::new(move |view| Output::Tab(question.answer(view))))
+                let copying = self.copying.clone();
+                Some(Box::new(move |view| {
+                    copying.iter().for_each(|copying| copying.advance(view, &question.lens.inputs.manifests));
+                    Output::Tab(question.answer(view))
+                }))
             }
             _ => None,
         }
@@ -218,7 +244,11 @@ impl Screen for Inspector {
             }
             _ => {}
         }
-        Request::Nothing
+        let Some(text) = self.copying.as_ref().and_then(|copying| copying.text.get().cloned()) else {
+            return Request::Nothing;
+        };
+        self.copying = None;
+        Request::All(vec![Request::Copy(text), Request::Outdate(&[Lane::Tab])])
     }
 
     fn prepare(&mut self, _: &Store, area: Rect, _: Timestamp) -> bool {

@@ -243,3 +243,53 @@ fn masks_change_no_finding() {
     }
     admin.offline_on("bazaar.gz", "diff -f same.json").never_says("LEAK_");
 }
+
+#[test]
+fn a_secret_that_nothing_refers_to_is_masked_where_it_is_quoted() {
+    let admin = Plane::shared().namespace("leak-quoted");
+    admin.kubectl("create secret generic db --from-literal=a=LEAK_bare --from-literal=b=sunshine").ok();
+    failing_bazaar(&admin, "quoted.example.com", json!({"motto": "sunshine"}), "no login as LEAK_bare or a/sunshine");
+    let bazaar = "bazaars.quoted.example.com/main";
+    assert_lacks(&admin.operand(&format!("why {bazaar} -o markdown")).says("no login").to_string(), &["sunshine"]);
+    for (file, subject) in [("one.gz", bazaar), ("all.gz", "")] {
+        admin.operand(&format!("record {file} {subject} --watch-for 0")).ok().never_says("disagree");
+        assert_lacks(&unpacked(&admin, file), &["sunshine"]);
+    }
+
+    let mut crd = admin.get("crd bazaars.quoted.example.com");
+    crd["metadata"] = json!({"name": "bazaars.quoted.example.com"});
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({"spec": {"type": "object", "properties": {"motto": {"type": "string", "enum": ["rain"]}}}});
+    admin.write("crd.json", crd.to_string());
+    admin.operand("crds -f crd.json").says("sunshine");
+    admin.operand("crds -f crd.json -o markdown").says("motto").never_says("sunshine");
+
+    let ui = admin.program("kubectl").words(&format!("operand {bazaar}")).terminal(120, 30);
+    ui.wait_for("no login").keys("1").wait_for("c copy").keys("c").wait_for("Copied");
+    let copied = ui.clipboard().unwrap();
+    assert!(copied.contains("## 1.") && copied.contains("no login"), "{copied}");
+    assert_lacks(&copied, &["sunshine"]);
+}
+
+#[test]
+fn labels_and_files_record_only_their_families() {
+    let admin = Plane::shared().namespace("leak-sets");
+    let owners = failing_bazaar(&admin, "sets.example.com", json!({}), "it is closed");
+    create_child(&admin, &owners, deployment("web", json!({})));
+    admin.kubectl("label bazaars.sets.example.com/main team=a").ok();
+    admin.feed("apply", &deployment("neighbour", json!({})).to_string());
+    admin.kubectl("create configmap payroll").ok();
+    let numeric = json!({"env": [{"name": "DB_PASSWORD", "value": 918_273_645}]});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": 918_273_645}});
+    admin.write("next.json", format!("{}\n{secret}", deployment("web", numeric)));
+    admin.operand("why -f next.json -o markdown").says("is invalid: expected string").never_says("918273645");
+
+    for (file, subject) in [("labels.gz", "-l team=a"), ("files.gz", "-f next.json")] {
+        admin.operand(&format!("record {file} {subject} --watch-for 0")).ok().never_says("disagree");
+        assert_lacks(&unpacked(&admin, file), &["neighbour", "payroll", "918273645"]);
+        let live = admin.operand(&format!("why {subject} -o json"));
+        assert_eq!(alarms(&admin.offline_on(file, "why -o json")), alarms(&live));
+        admin.offline_on(file, "tree bazaars.sets.example.com/main").says("web");
+        admin.offline_on(file, "why deploy/neighbour").exits(2).says("not in the archive");
+    }
+}
