@@ -12,7 +12,7 @@ use crate::desired::Manifests;
 use crate::diagnose::Report;
 use crate::family::Family;
 use crate::finding::Finding;
-use crate::object::{Credentials, GroupKind, Object};
+use crate::object::{Credentials, Object};
 use crate::store::{Unchecked, View};
 
 const MOST_LISTED: usize = 30;
@@ -21,11 +21,12 @@ const MOST_FAMILIES: usize = 25;
 
 /// The objects whose credentials these findings may quote without a key. A diagnosis need not have read them.
 pub fn sources(view: &View, findings: &[Finding]) -> Vec<Arc<Object>> {
-    let keys = || findings.iter().map(|finding| finding.object.key());
-    let namespaces: BTreeSet<_> = keys().filter_map(|key| key.namespace).collect();
+    let named = findings.iter().flat_map(|finding| finding.related.iter().chain([&finding.object]));
+    let namespaces: BTreeSet<_> = named.filter_map(|object| object.key().namespace).collect();
+    let keys = findings.iter().map(|finding| finding.object.key());
     let mut objects: Vec<_> = namespaces.iter().flat_map(|namespace| view.secrets(Some(namespace))).collect();
     // Some may get a Secret, but not list them.
-    for key in keys().filter(|key| key.kind != GroupKind::crd()).take(MOST_FAMILIES) {
+    for key in keys.filter(|key| key.namespace.is_some() || !key.kind.is_built_in()).take(MOST_FAMILIES) {
         objects.extend(Family::of(view, &key).objects().cloned());
     }
     objects
@@ -137,7 +138,7 @@ fn prose(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::finding::{Code, Evidence, Severity};
-    use crate::object::{ObjectKey, ObjectRef};
+    use crate::object::{GroupKind, ObjectKey, ObjectRef};
 
     #[test]
     fn cluster_text_cannot_format_link_or_leave_its_block() {

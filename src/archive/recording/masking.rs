@@ -107,7 +107,13 @@ impl Masker {
     /// A replay asks about masked objects, and knows none of the names and credentials that are known here.
     fn recorded_id(&mut self, mut question: Question) -> QuestionId {
         if let Question::DryRun(run) = &mut question {
-            self.credentials.mask(Arc::make_mut(&mut run.body));
+            let body = Arc::make_mut(&mut run.body);
+            self.credentials.mask(body);
+            // A number under `stringData` has become a string.
+            if let Some(secret) = body.as_object_mut().filter(|it| it.get("kind").is_some_and(|kind| kind == "Secret"))
+            {
+                desired::encode_string_data(secret);
+            }
         }
         question.recorded_id(&mut Credentials::default())
     }

@@ -47,7 +47,7 @@ impl Known {
     }
 
     pub fn is_name(&self, text: &str) -> bool {
-        text.split(['/', ',']).all(|part| self.names.contains(part))
+        self.names.contains(text) || text.split(['/', ',']).all(|part| self.names.contains(part))
     }
 
     pub fn add(&mut self, value: &str) {
@@ -55,6 +55,7 @@ impl Known {
         // A mask in the place of the word "password" would tell what it stands for.
         let is_common = ["password", "secret", "token"].contains(&value)
             || value.len() < SHORTEST_NUMBER && value.parse::<f64>().is_ok()
+            || value.starts_with("<masked")
             || is_placeholder(value);
         if is_common || !(SHORTEST..=LONGEST).contains(&value.len()) || self.spellings.contains_key(value) {
             return;

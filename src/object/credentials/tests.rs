@@ -75,6 +75,7 @@ fn a_credential_in_a_text_is_masked_however_often_it_is_escaped() {
         "port=1\nother.password:LEAK\n",
         "password = \"\"\"LEAK\"\"\"",
         "[OUTPUT]\n  Splunk_Token LEAK\n  Shared_Key   LEAK\n  api_key LEAK\n  client_secret LEAK\n",
+        "db:\n  passwords:\n    admin: LEAK\n  port: 1",
         "user default on >LEAK ~* +@all",
         "sentinel auth-pass main LEAK",
         "PlainLoginModule required user_alice=\"LEAK\";",

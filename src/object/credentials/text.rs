@@ -95,6 +95,7 @@ expression!(
     TO_ARGUMENT = r#"^(?:\(|\\*["'], ?)"#
 );
 expression!(TRIPLE_QUOTED = r#"(?s)^(?:(?:\\*"){3}(.*?)(?:\\*"){3}|'''(.*?)''')"#);
+expression!(ENTRY = r#"([\w.-]+: +\\*["']?[^\s"'\\]+)"#);
 expression!(MISSING_SECRET = r#"[Ss]ecrets? \\*"([a-z\d.-]+)\\*" not found"#);
 expression!(
     /// The way from a variable's name to its value, in YAML, JSON, Go, a diff or a field's path.
@@ -158,6 +159,9 @@ impl Credentials {
                 || from(text, key.end).starts_with(['/', '+'])
                 || key.len() >= 64;
             scan.has_loose_key |= naming > Naming::Setting && !is_no_key && spans.iter().all(Range::is_empty);
+            if spans.is_empty() && naming > Naming::Setting {
+                self.note_entries(text, key.clone(), naming);
+            }
             for span in spans {
                 let value = unescaped(slice(&span));
                 read_to = read_to.max(span.end);
@@ -172,6 +176,20 @@ impl Credentials {
             }
         }
         scan
+    }
+
+    /// Notes the values of the YAML map that stands under a key, which masks them there as everywhere.
+    fn note_entries(&mut self, text: &str, key: Range<usize>, naming: Naming) {
+        let below = from(text, key.end).strip_prefix(':').unwrap_or_default();
+        let Some(margin) = quoting::margin(until(text, key.start)) else { return };
+        let block = quoting::block(below, margin.indent).and_then(|lines| below.get(lines)).unwrap_or_default();
+        for entry in ENTRY.groups(block).filter_map(|span| block.get(span)) {
+            if let Some((name, value)) = entry.split_once(": ")
+                && !names::is_reference(name)
+            {
+                self.note(naming, value.trim_start_matches([' ', '\\', '"', '\'']));
+            }
+        }
     }
 }
 
