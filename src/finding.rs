@@ -1,5 +1,7 @@
 //! One cause, with its object, fields, managers, evidence and next step.
 
+pub mod command;
+
 use serde::Serialize;
 
 use crate::fields::FieldPath;

@@ -94,7 +94,10 @@ impl Session {
 
     /// The manifests in [`Self::files`]. Their problems are printed.
     pub fn manifests(&self, args: &manifests::Args, purpose: Purpose) -> anyhow::Result<Manifests> {
-        let manifests = Manifests::new(&self.files(args, purpose)?, self.store.catalog(), &self.home);
+        let mut manifests = Manifests::new(&self.files(args, purpose)?, self.store.catalog(), &self.home);
+        if purpose == Purpose::Write {
+            manifests = manifests.for_writing();
+        }
         for problem in manifests.problems() {
             output::note(&escape(&format!("{}: {problem}", if problem.broken { "error" } else { "warning" })));
         }

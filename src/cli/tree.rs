@@ -1,5 +1,7 @@
 //! `tree`: a resource's family.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use super::args::{Global, TargetArgs};
@@ -71,13 +73,19 @@ pub(super) async fn run(args: Args, global: &Global) -> anyhow::Result<Outcome> 
     };
     let (family, unchecked, operators) = session.settle(read).await;
     let outage = |key: &ObjectKey| operators.findings.get(operators.outages.about(key)?);
+    let doubt = |key: &ObjectKey| operators.findings.get((*operators.outages.doubted.get(&key.kind)?)?);
+    let states: HashMap<_, _> = family.objects().map(|object| (&object.key, object.health.state)).collect();
     if family.member(&key).is_none_or(|member| member.lookup.object().is_none()) {
         session.object(&args.target).await?;
     }
-    let members =
-        family.members.iter().map(|member| row(member, outage(&member.key), session.store().catalog())).collect();
+    let members = family
+        .members
+        .iter()
+        .map(|member| row(member, outage(&member.key).or(doubt(&member.key)), session.store().catalog()))
+        .collect();
     let extra = |key: &ObjectKey| {
         let mark = outage(key).map(|finding| findings::mark(finding.severity));
+        let mark = mark.or_else(|| findings::doubt(&operators, &key.kind, *states.get(key)?));
         tree::Extra { mark, badge: Line::blank() }
     };
     let text = || {

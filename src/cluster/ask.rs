@@ -22,6 +22,9 @@ impl Cluster {
             Question::Table { path, .. } => Request::get(path)
                 .with("includeObject", "None")
                 .accepting("application/json;as=Table;g=meta.k8s.io;v=v1"),
+            Question::KubectlFlags => {
+                return Ok(Arc::new(Reply { body: self.kubectl_flags().into(), warnings: Vec::new() }));
+            }
             Question::Access(access) => review(access),
             Question::DryRun(run) => dry_run(run),
         };

@@ -94,7 +94,7 @@ pub(super) fn masked(manifest: Value) -> Value {
 }
 
 /// The manifest in kubectl's annotation, unless it is absent or masked.
-pub(super) fn last_applied(object: &Value) -> Option<Value> {
+pub fn last_applied(object: &Value) -> Option<Value> {
     serde_json::from_str(object["metadata"]["annotations"][LAST_APPLIED].as_str()?).ok()
 }
 

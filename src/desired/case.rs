@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::body::{self, KUBECTL, LAST_APPLIED};
 use super::defaults::Defaults;
+use super::manifests::{UNNAMED, is_unnamed};
 use super::predict::Predictor;
 use super::source::Form;
 use super::{Comparison, Desired, Difference, Method, Refused, Source, Standing, kept, refused};
-use crate::diff::{Change, Delta};
+use crate::diff::{Change, Delta, edit};
 use crate::fields::{FieldPath, Manager, Operation, Ownership, Segment};
 use crate::object::{Object, items, secret, stamp, text};
 use crate::schema::Schema;
@@ -24,6 +25,8 @@ pub(super) struct Case {
     pub manager: String,
     pub body: Arc<Value>,
     pub has_masks: bool,
+    /// A server-side apply is known to change nothing, with no dry run.
+    pub is_settled: bool,
     /// Changes with the live object, but not with its status.
     pub as_of: u64,
     pub id: u64,
@@ -39,7 +42,14 @@ pub(super) enum Outcome {
     Unchanged,
     Server(Arc<Reply>),
     Local(String),
-    Refused(Failure),
+    /// With the fields that the write would have removed on the client side.
+    Refused(Failure, Vec<FieldPath>),
+}
+
+impl Outcome {
+    pub fn refused(failure: Failure) -> Self {
+        Self::Refused(failure, Vec::new())
+    }
 }
 
 /// Removes the fields that the schema lacks, and names them.
@@ -49,6 +59,10 @@ pub(super) fn prune(body: &mut Value, schema: &Schema) -> Vec<FieldPath> {
         parent.get_mut(body).and_then(Value::as_object_mut).map(|parent| parent.remove(name));
     }
     pruned
+}
+
+pub(super) fn lacks_namespace(failure: &Failure) -> bool {
+    failure.kind == FailureKind::NotFound && failure.message.starts_with("namespaces")
 }
 
 fn blank(desired: &Desired, live: Option<Arc<Object>>) -> Comparison {
@@ -110,14 +124,18 @@ pub(super) fn prepare(
     let defaults = Defaults::new(&desired.key.kind, None);
     let is_no_op = is_served && Predictor::new(&ownership, Some(&manager), defaults).is_no_op(&live, &body);
     let has_masks = !is_no_op && secret::is_masked(&body.to_string());
-    let as_of = if is_no_op { 0 } else { as_of(&live) };
-    let case = Case { desired: desired.clone(), live: object, manager, body: Arc::new(body), has_masks, as_of, id };
+    // Only a custom kind's schema tells whether what seems kept is a default.
+    let is_settled = is_no_op && defaults.is_built_in();
+    let (desired, body) = (desired.clone(), Arc::new(body));
+    let mut case = Case { desired, live: object, manager, body, has_masks, is_settled, as_of: 0, id };
     if is_no_op {
         let comparison = case.finish(&secret::masked(live), &ownership, &Outcome::Unchanged, None);
-        // Only a custom kind's schema tells whether what seems kept is a default.
-        if comparison.kept.is_empty() || defaults.is_built_in() {
+        if comparison.kept.is_empty() || (is_settled && case.desired.standing != Standing::Wanted) {
             return Prepared::Done(Arc::new(comparison));
         }
+        case.as_of = case.live.as_ref().map_or(0, |object| as_of(&object.unmasked()));
+    } else {
+        case.as_of = as_of(&live);
     }
     Prepared::Open(Box::new(case))
 }
@@ -161,7 +179,13 @@ impl Case {
             // For a new object, the server's defaults would only bury what the manifest says.
             _ if self.live.is_none() => &body,
             Outcome::Server(reply) => &reply.body,
-            Outcome::Local(_) | Outcome::Refused(_) => {
+            Outcome::Refused(_, dropped) if !dropped.is_empty() => {
+                let mut rest = live.clone();
+                dropped.iter().for_each(|path| drop(edit::set(&mut rest, path, None)));
+                predicted = predictor.predict(&rest, &body);
+                &predicted
+            }
+            Outcome::Local(_) | Outcome::Refused(..) => {
                 predicted = predictor.predict(live, &body);
                 &predicted
             }
@@ -183,20 +207,18 @@ impl Case {
             Outcome::Unchanged => Method::Exact,
             Outcome::Server(_) => Method::DryRun,
             Outcome::Local(reason) => Method::Local(reason.clone()),
-            Outcome::Refused(failure)
-                if failure.kind == FailureKind::NotFound && failure.message.starts_with("namespaces") =>
-            {
+            Outcome::Refused(failure, _) if lacks_namespace(failure) => {
                 comparison.objection = Some(failure.clone());
                 Method::Local("its namespace does not exist yet".to_owned())
             }
             // A policy may refuse us any write, even one that changes nothing.
-            Outcome::Refused(failure)
+            Outcome::Refused(failure, _)
                 if changes.is_empty() && self.live.is_some() && failure.kind != FailureKind::NotFound =>
             {
                 comparison.objection = Some(failure.clone());
                 Method::Local(format!("the dry run was refused: {}", refused::words(failure)))
             }
-            Outcome::Refused(failure) => {
+            Outcome::Refused(failure, _) => {
                 comparison.refusal = Some(Refused::new(failure.clone(), &changes, result, &predictor.keys));
                 Method::Local("the server refuses the change".to_owned())
             }
@@ -209,6 +231,7 @@ impl Case {
         }
         comparison.body = match self.desired.form {
             Form::Partial(reason) => Err(reason),
+            _ if is_unnamed(self.desired.manifest()) => Err(UNNAMED),
             _ if self.has_masks => Err("the manifest has masked values"),
             _ if !pruned.is_empty() => Err("the schema lacks some of the manifest's fields"),
             _ if changes.is_empty() && self.live.is_some() => Err("there is nothing to apply"),

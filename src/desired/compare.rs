@@ -3,21 +3,27 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::case::{Case, Outcome, Prepared, prepare, prune, stored};
+use super::case::{Case, Outcome, Prepared, lacks_namespace, prepare, prune, stored};
+use super::finder::Finder;
 use super::source::Form;
-use super::{Comparison, Desired, Method, Source, Standing};
+use super::{Comparison, Desired, Method, Source, Standing, body, client_side};
 use crate::definitions::schema_of;
 use crate::diff::Delta;
-use crate::fields::Ownership;
+use crate::fields::{Entry, FieldPath, Operation, Ownership};
 use crate::object::{Object, split_api_version, stamp, text};
 use crate::refusal::{Cause, Problem, Refusal};
 use crate::schema::Schema;
-use crate::store::{DryRun, DryRunMethod, Failure, FailureKind, Gap, Lookup, Origin, Query, Question, View};
+use crate::store::{
+    DryRun, DryRunMethod, Failure, FailureKind, Gap, Lookup, Origin, Query, Question, Reply, Resource, View,
+};
 
 /// Each dry run costs the server a write's work and calls its webhooks. Files are not counted.
 const MOST_DRY_RUNS: usize = 200;
+const ON_ITS_WAY: &str = "the dry run is on its way";
+/// Every cluster has this namespace, and hardly any gives it a LimitRange or an injector that would change an object.
+const STAND_IN: &str = "kube-public";
 
 /// Fails only if the live object cannot be read, or its schema is on its way. With no `manager`, it is chosen from the object.
 pub fn compare(view: &View, desired: &Desired, manager: Option<&str>) -> Result<Arc<Comparison>, Gap> {
@@ -28,11 +34,12 @@ pub(super) struct Comparer<'a> {
     view: &'a View<'a>,
     manager: Option<&'a str>,
     dry_runs: Cell<usize>,
+    finder: Finder<'a>,
 }
 
 impl<'a> Comparer<'a> {
     pub fn new(view: &'a View<'a>, manager: Option<&'a str>) -> Self {
-        Self { view, manager, dry_runs: Cell::new(0) }
+        Self { view, manager, dry_runs: Cell::new(0), finder: Finder::new(view) }
     }
 
     pub fn compare(&self, desired: &Desired) -> Result<Arc<Comparison>, Gap> {
@@ -97,9 +104,9 @@ impl<'a> Comparer<'a> {
                 return Ok(local);
             }
         }
-        let mut outcome = self.ask(case, &case.body);
+        let mut outcome = if case.is_settled { Outcome::Unchanged } else { self.ask(case, &case.body) };
         let mut objection = None;
-        if let Outcome::Refused(failure) = &outcome
+        if let Outcome::Refused(failure, _) = &outcome
             && names_unknown_field(failure)
         {
             schema = schema.or_else(|| self.schema(case).ok());
@@ -109,7 +116,10 @@ impl<'a> Comparer<'a> {
                 outcome = self.ask(case, &Arc::new(body));
             }
         }
-        let comparison = self.finish(case, outcome, objection, &schema);
+        let mut comparison = self.finish(case, outcome, objection, &schema);
+        if let Some(outcome) = self.without_leftovers(case, &comparison) {
+            comparison = self.finish(case, outcome, None, &schema);
+        }
         let adds = comparison.differences.iter().any(|difference| matches!(difference.change.delta, Delta::Added(_)));
         Ok(match &comparison.method {
             Method::Local(reason)
@@ -128,7 +138,7 @@ impl<'a> Comparer<'a> {
             (Form::Partial(reason), _) => return local(reason),
             (_, resource) if !self.is_served(desired) && (resource.is_some() || key.kind.is_built_in()) => {
                 let message = format!("the server does not serve {} in {}", key.kind.kind, text(&body["apiVersion"]));
-                return Outcome::Refused(Failure::new(FailureKind::NotFound, message));
+                return Outcome::refused(Failure::new(FailureKind::NotFound, message));
             }
             // A recording has the answer that the real values got.
             _ if case.has_masks && self.view.origin() == Origin::Cluster => {
@@ -150,17 +160,89 @@ impl<'a> Comparer<'a> {
             body: body.clone(),
             as_of: case.as_of.to_string(),
         };
-        match self.view.ask(Question::DryRun(run)) {
+        match self.view.ask(Question::DryRun(run.clone())) {
             Ok(reply) => Outcome::Server(reply),
-            Err(Gap::Loading) => local("the dry run is on its way"),
-            Err(Gap::NotHeld) => local("an archive has no server to ask"),
-            Err(Gap::Failed(failure)) => match failure.kind {
-                FailureKind::Forbidden if lacks_rights(&failure) => local("a dry run needs the right to patch"),
-                FailureKind::Unauthorized | FailureKind::Throttled | FailureKind::Slow | FailureKind::Unreachable => {
-                    local(&format!("the dry run failed: {failure}"))
+            Err(gap) => match refusal_in(gap, "patch") {
+                Err(reason) => Outcome::Local(reason),
+                Ok(failure) if lacks_namespace(&failure) => {
+                    self.elsewhere(case, resource, run).unwrap_or(Outcome::refused(failure))
                 }
-                _ => Outcome::Refused(failure),
+                Ok(failure) if names_unknown_field(&failure) => Outcome::refused(failure),
+                Ok(failure) => match self.on_client_side(case, body) {
+                    Some((Ok(reply), _)) => Outcome::Server(reply),
+                    Some((Err(Gap::Loading), _)) => local(ON_ITS_WAY),
+                    // For a value that it cannot decode, the server quotes the whole object. The apply's refusal is plainer.
+                    Some((Err(gap), dropped)) => {
+                        let own =
+                            refusal_in(gap, "patch").ok().filter(|own| !own.message.contains("patch: Invalid value"));
+                        Outcome::Refused(own.unwrap_or(failure), dropped)
+                    }
+                    None => Outcome::refused(failure),
+                },
             },
+        }
+    }
+
+    /// The refusal that an object would meet in any namespace, for one whose own does not exist yet.
+    fn elsewhere(&self, case: &Case, resource: &Resource, apply: DryRun) -> Option<Outcome> {
+        let mut body = Value::clone(&apply.body);
+        json_patch::merge(&mut body, &json!({"metadata": {"namespace": STAND_IN}}));
+        let path = resource.path(version(&case.desired), Some(STAND_IN), None);
+        let run = DryRun { method: DryRunMethod::Create, path, body: Arc::new(body), ..apply };
+        let gap = self.view.ask(Question::DryRun(run)).err()?;
+        let is_invalid = |failure: &&Failure| {
+            failure.message.contains("cannot be handled as")
+                || Refusal::parse(&failure.message).is_some_and(|refusal| matches!(refusal.cause, Cause::Invalid(_)))
+        };
+        gap.failure().filter(is_invalid).cloned().map(Outcome::refused)
+    }
+
+    /// The answer to the patch that a client-side deployer would send, and what it drops. Such a patch removes what the manifest
+    /// dropped, while a first server-side apply leaves it there to clash with what takes its place.
+    fn on_client_side(&self, case: &Case, manifest: &Value) -> Option<(Result<Arc<Reply>, Gap>, Vec<FieldPath>)> {
+        let object =
+            case.live.as_ref().filter(|live| self.manager.is_none() && manifest["apiVersion"] == *live.api_version)?;
+        let released = self.finder.released(object).into_iter().find(|it| it.standing == Standing::Written);
+        let patch = self.view.memo((case.id, manifest, released.as_ref().map(|it| it.stamp)), || {
+            let live = object.unmasked();
+            let ownership = Ownership::of(&live);
+            if body::apply_entry(&ownership, &case.manager).is_some() {
+                return None;
+            }
+            let is_helms = |Entry { manager, .. }: &Entry| {
+                manager.operation == Operation::Update && manager.name.starts_with("helm")
+            };
+            let last = match released.as_ref().filter(|_| ownership.entries().iter().any(is_helms)) {
+                Some(released) => body::clean(released.manifest(), &object.key),
+                None => client_side::last_applied(&live)?,
+            };
+            client_side::patch(&live, &last, manifest)
+        });
+        let (patch, resource) = Option::as_ref(&patch).zip(self.view.catalog().get(object.kind()))?;
+        let run = DryRun {
+            method: DryRunMethod::MergePatch,
+            path: resource.path(object.version(), object.namespace(), Some(object.name())),
+            manager: case.manager.clone(),
+            strict: true,
+            body: patch.body.clone(),
+            as_of: case.as_of.to_string(),
+        };
+        Some((self.view.ask(Question::DryRun(run)), patch.dropped.clone()))
+    }
+
+    /// What becomes of a manifest that has dropped fields, if its deployer removes them. That can be refused too.
+    fn without_leftovers(&self, case: &Case, applied: &Comparison) -> Option<Outcome> {
+        let is_accepted = !matches!(applied.method, Method::Local(_)) && applied.objection.is_none();
+        if applied.kept.is_empty() || !is_accepted || case.desired.standing != Standing::Wanted {
+            return None;
+        }
+        let (answer, dropped) = self.on_client_side(case, &case.body)?;
+        match answer {
+            Ok(reply) => Some(Outcome::Server(reply)),
+            Err(Gap::NotHeld) => None,
+            Err(gap) => {
+                Some(refusal_in(gap, "patch").map_or_else(Outcome::Local, |failure| Outcome::Refused(failure, dropped)))
+            }
         }
     }
 
@@ -175,12 +257,13 @@ impl<'a> Comparer<'a> {
             Outcome::Unchanged => (None, ""),
             Outcome::Server(reply) => (Some(reply.clone()), ""),
             Outcome::Local(reason) => (None, reason.as_str()),
-            Outcome::Refused(failure) => (None, failure.message.as_str()),
+            Outcome::Refused(failure, _) => (None, failure.message.as_str()),
         };
         // The entry holds on to both, so that nothing else can take their addresses.
         let addresses = (reply.as_ref().map(Arc::as_ptr), schema.as_ref().map(Arc::as_ptr));
         let objected = objection.as_ref().map(|failure| &failure.message);
-        let entry = self.view.memo((case.id, addresses, words, objected), || {
+        let dropped = if let Outcome::Refused(_, dropped) = &outcome { dropped.as_slice() } else { &[] };
+        let entry = self.view.memo((case.id, addresses, words, objected, dropped), || {
             let live = case.live.as_ref().map_or(Value::Null, |live| live.value());
             let custom = schema.as_ref().filter(|_| !case.desired.key.kind.is_built_in());
             let ownership = Ownership::with_atomic_maps(&live, |path| custom?.at(path).map(Schema::is_atomic));
@@ -194,6 +277,21 @@ impl<'a> Comparer<'a> {
 
 fn version(desired: &Desired) -> &str {
     split_api_version(text(&desired.manifest()["apiVersion"])).1
+}
+
+/// The server's refusal of a dry run, or else why it has not judged the write.
+pub fn refusal_in(gap: Gap, verb: &str) -> Result<Failure, String> {
+    match gap {
+        Gap::Loading => Err(ON_ITS_WAY.to_owned()),
+        Gap::NotHeld => Err("an archive has no server to ask".to_owned()),
+        Gap::Failed(failure) => match failure.kind {
+            FailureKind::Forbidden if lacks_rights(&failure) => Err(format!("a dry run needs the right to {verb}")),
+            FailureKind::Unauthorized | FailureKind::Throttled | FailureKind::Slow | FailureKind::Unreachable => {
+                Err(format!("the dry run failed: {failure}"))
+            }
+            _ => Ok(failure),
+        },
+    }
 }
 
 fn lacks_rights(failure: &Failure) -> bool {

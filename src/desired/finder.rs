@@ -69,7 +69,7 @@ impl<'a> Finder<'a> {
         found
     }
 
-    fn released(&self, object: &Object) -> Vec<Desired> {
+    pub fn released(&self, object: &Object) -> Vec<Desired> {
         let revisions = releases::releases_of(self.view, object).into_iter().flat_map(|id| self.release(id));
         revisions.filter_map(|revision| revision.as_ref().as_ref().ok()?.desired(&object.key)).collect()
     }

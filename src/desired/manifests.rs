@@ -5,12 +5,19 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::object::{GroupKind, Name, ObjectKey, ObjectRef, split_api_version, stamp, text};
 use crate::schema::Crd;
 use crate::store::Catalog;
 use crate::yaml;
+
+pub(super) const UNNAMED: &str = "the manifest has generateName and no name, so it stands for no one object";
+
+pub(super) fn is_unnamed(manifest: &Value) -> bool {
+    let metadata = &manifest["metadata"];
+    (metadata["name"].is_null() || metadata["name"] == "") && !text(&metadata["generateName"]).is_empty()
+}
 
 /// A file as it was read.
 #[derive(Clone)]
@@ -30,7 +37,7 @@ impl File {
 
 #[derive(Clone)]
 pub struct Manifest {
-    /// With the namespace filled in, or dropped for a cluster-scoped kind.
+    /// With the namespace filled in, or dropped for a cluster-scoped kind. For a generateName, the name is made up.
     pub key: ObjectKey,
     /// As written, with its Secret values.
     pub value: Arc<Value>,
@@ -83,7 +90,7 @@ impl Manifests {
     pub fn new(files: &[File], catalog: &Catalog, namespace: &str) -> Self {
         let mut reader = Reader::default();
         files.iter().for_each(|file| reader.file(file));
-        let Reader { mut manifests, mut problems } = reader;
+        let Reader { mut manifests, mut problems, .. } = reader;
         let scopes: HashMap<_, _> = manifests.iter().filter_map(|manifest| scope_defined(&manifest.value)).collect();
         for Manifest { key, .. } in &mut manifests {
             let served = catalog.get(&key.kind).map(|resource| resource.namespaced);
@@ -118,6 +125,18 @@ impl Manifests {
         let manifests: Arc<[_]> = self.iter().filter(|manifest| is_chosen(manifest)).cloned().collect();
         let places = manifests.iter().enumerate().map(|(place, manifest)| (manifest.key.clone(), place)).collect();
         Self { manifests, places: Arc::new(places), problems: self.problems.clone() }
+    }
+
+    /// For a write, to which a manifest without a name of its own is a broken one.
+    pub fn for_writing(&self) -> Self {
+        let unnamed = self.iter().filter(|manifest| is_unnamed(&manifest.value)).map(|manifest| Problem {
+            file: manifest.file.clone(),
+            line: Some(manifest.line),
+            message: UNNAMED.to_owned(),
+            broken: true,
+        });
+        let problems = self.problems.iter().cloned().chain(unnamed).collect();
+        Self { problems, ..self.only(|manifest| !is_unnamed(&manifest.value)) }
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, Manifest> {
@@ -168,9 +187,21 @@ fn scope_defined(value: &Value) -> Option<(GroupKind, bool)> {
 struct Reader {
     manifests: Vec<Manifest>,
     problems: Vec<Problem>,
+    /// How many manifests have had each generateName.
+    generated: HashMap<String, usize>,
 }
 
 impl Reader {
+    /// With a name such as the server would make up, so that it can be dry-run as a new object.
+    fn named(&mut self, manifest: &Value) -> Value {
+        let start = text(&manifest["metadata"]["generateName"]);
+        let count = self.generated.entry(start.to_owned()).or_default();
+        *count += 1;
+        let mut named = manifest.clone();
+        json_patch::merge(&mut named, &json!({"metadata": {"name": format!("{start:.58}{count:x>5}")}}));
+        named
+    }
+
     fn note(&mut self, file: &File, line: Option<usize>, message: impl Into<String>, broken: bool) {
         self.problems.push(Problem { file: file.name.clone(), line, message: message.into(), broken });
     }
@@ -203,7 +234,8 @@ impl Reader {
                 pending.extend(items.into_iter().rev());
                 continue;
             }
-            match key_of(&value) {
+            let key = if is_unnamed(&value) { key_of(&self.named(&value)) } else { key_of(&value) };
+            match key {
                 Ok(key) => {
                     let stamp = stamp(&value);
                     self.manifests.push(Manifest { key, value: Arc::new(value), file: file.name.clone(), line, stamp });
@@ -246,9 +278,6 @@ fn list_items(list: &mut Value) -> Option<Vec<Value>> {
 
 fn key_of(value: &Value) -> Result<ObjectKey, String> {
     let metadata = &value["metadata"];
-    if metadata["name"].is_null() && metadata["generateName"].is_string() {
-        return Err("the manifest has generateName and no name, so it stands for no one object".to_owned());
-    }
     let required =
         [("apiVersion", &value["apiVersion"]), ("kind", &value["kind"]), ("metadata.name", &metadata["name"])];
     if let Some((name, _)) = required.iter().find(|(_, value)| value.is_null() || **value == "") {

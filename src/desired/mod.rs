@@ -3,6 +3,7 @@
 mod annotations;
 mod body;
 mod case;
+pub(crate) mod client_side;
 mod compare;
 mod comparison;
 mod defaults;
@@ -23,7 +24,7 @@ mod tests;
 
 pub use annotations::recorded;
 pub use body::{KUBECTL, LAST_APPLIED, applier, clean, encode_string_data, is_mark, keep_marks, placed};
-pub use compare::compare;
+pub use compare::{compare, refusal_in};
 pub use comparison::{Comparison, Difference, Method, Verdict};
 pub use defaults::Defaults;
 pub use finder::{released, sources};

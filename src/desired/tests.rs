@@ -33,7 +33,7 @@ fn a_broken_manifest_is_named_with_its_cause() {
         ("{apiVersion: v1, kind: Pod, metadata: []}", "has no metadata.name"),
         ("just words", "not a manifest"),
     ] {
-        let manifests = read(text);
+        let manifests = read(text).for_writing();
         assert!(manifests.has_broken() && manifests.problems()[0].message.contains(cause), "{text}");
     }
 }

@@ -210,16 +210,19 @@ pub fn pod_trouble(context: &Context, pod: &Object) -> String {
 }
 
 /// The next step for a broken Pod.
-pub fn pod_remedy(pod: &Object) -> String {
+pub fn pod_remedy(context: &Context, pod: &Object) -> String {
     match &*pod.health.reason {
         reason if reason.contains("Image") => {
             "Check the image's name and tag, and the registry's pull Secret.".to_owned()
         }
         "CrashLoopBackOff" => {
-            format!("Read why it exits: {}", words::kubectl(&["logs", "--previous", "--all-containers"], &pod.key))
+            format!(
+                "Read why it exits: {}",
+                words::kubectl(context, &["logs", "--previous", "--all-containers"], &pod.key)
+            )
         }
         "Unschedulable" => "Make room for the Pod, or ease its requests, affinity or volume.".to_owned(),
-        _ => format!("See what it waits for: {}", words::kubectl(&["describe"], &pod.key)),
+        _ => format!("See what it waits for: {}", words::kubectl(context, &["describe"], &pod.key)),
     }
 }
 

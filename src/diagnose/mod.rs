@@ -23,7 +23,7 @@ use serde::Serialize;
 use self::operator::Operator;
 use crate::desired::Manifests;
 use crate::family::Family;
-use crate::finding::Finding;
+use crate::finding::{Finding, command};
 use crate::logs::Digest;
 use crate::object::{GroupKind, ObjectKey, Selector};
 use crate::store::{Query, Unchecked, View};
@@ -73,6 +73,8 @@ pub struct Report {
 
 /// Judges what is held so far. The report is final once the view is no longer loading.
 pub fn why(view: &View, scope: &Scope, inputs: &Inputs) -> Report {
+    // Asked for with the first facts, so that wording a command costs no further pass.
+    command::flags(view);
     let Some(context) = Context::gather(view, scope, inputs) else { return Report::default() };
     let mut sink = Sink::default();
     rules::definitions(&context, &mut sink);

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use super::Context;
+use super::operator::Search;
 use crate::finding::{Code, Finding};
 use crate::object::{GroupKind, ObjectKey};
+use crate::store::Gap;
 
 /// The places in a report's findings of the operators that are down.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +15,9 @@ pub struct Outages {
     workloads: HashMap<ObjectKey, usize>,
     /// Nobody keeps up the status of these kinds, so a good one proves nothing.
     pub kinds: HashMap<GroupKind, usize>,
+    /// The same, where the outage is only `info`: the operator has just started, or may run outside the cluster.
+    /// With no finding, RBAC shows that there is an operator, and its workload could not be looked for.
+    pub doubted: HashMap<GroupKind, Option<usize>>,
 }
 
 impl Outages {
@@ -26,12 +31,26 @@ impl Outages {
             }
         }
         for kind in context.kinds() {
-            let place = context
-                .operator(kind)
-                .found()
-                .and_then(|operator| outages.workloads.get(&operator.workload.key).copied());
-            let alarming = place.filter(|place| findings.get(*place).is_some_and(Finding::is_alarm));
-            outages.kinds.extend(alarming.map(|place| (kind.clone(), place)));
+            let place = match context.operator(kind) {
+                Search::Found(operator) => outages.workloads.get(&operator.workload.key).copied(),
+                Search::None { account: Some(account) } => {
+                    let cause = Some(account.to_string());
+                    findings.iter().position(|finding| finding.code == Code::OperatorDown && finding.cause == cause)
+                }
+                Search::Unknown(gap)
+                    if gap != Gap::Loading && !context.rbac.writers_of(context.view, kind).is_empty() =>
+                {
+                    outages.doubted.insert(kind.clone(), None);
+                    None
+                }
+                Search::None { account: None } | Search::Unknown(_) => None,
+            };
+            let Some(place) = place else { continue };
+            if findings.get(place).is_some_and(Finding::is_alarm) {
+                outages.kinds.insert(kind.clone(), place);
+            } else {
+                outages.doubted.insert(kind.clone(), Some(place));
+            }
         }
         outages
     }

@@ -206,6 +206,10 @@ fn fold(cause: &mut Finding, symptom: Finding) {
         symptom.code != Code::Unexplained && (symptom.object != cause.object || symptom.code == Code::NotReconciled);
     if is_news && cause.evidence.iter().filter(|evidence| evidence.source == "effect").count() < 2 {
         cause.evidence.push(Evidence::new("effect", symptom.summary));
+        // Mending the cause does not finish a release, nor take it back.
+        if symptom.code == Code::UpgradeBlocked && symptom.managers == ["helm"] {
+            cause.next += &format!("\nAs for the Helm release: {}", symptom.next);
+        }
     }
     cause.severity = cause.severity.max(symptom.severity);
     cause.related.push(symptom.object);

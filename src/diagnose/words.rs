@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::diagnose::Context;
 use crate::fields::FieldPath;
-use crate::finding::Evidence;
 pub use crate::finding::listed;
+use crate::finding::{Evidence, command};
 use crate::logs::Logged;
 use crate::object::{Health, Object, ObjectKey, ObjectRef, age};
 use crate::refusal::{masked, shortened};
@@ -79,15 +79,9 @@ pub fn reference(context: &Context, key: &ObjectKey) -> ObjectRef {
     context.view.catalog().reference(key)
 }
 
-/// A command to copy. Each word is quoted for a shell, since names come from the cluster.
-pub fn command<'a>(words: impl IntoIterator<Item = &'a str>, namespace: Option<&'a str>) -> String {
-    let place = namespace.into_iter().flat_map(|namespace| ["-n", namespace]);
-    shlex::try_join(words.into_iter().chain(place)).unwrap_or_default()
-}
-
 /// `kubectl VERB… kind/name -n namespace`.
-pub fn kubectl(verb: &[&str], key: &ObjectKey) -> String {
+pub fn kubectl(context: &Context, verb: &[&str], key: &ObjectKey) -> String {
     let kind = if key.kind.is_built_in() { key.kind.kind.to_string() } else { key.kind.to_string() };
     let target = format!("{}/{}", kind.to_lowercase(), key.name);
-    command(["kubectl"].iter().chain(verb).copied().chain([target.as_str()]), key.namespace.as_deref())
+    command::kubectl(context.view, &[verb, &[target.as_str()]].concat(), key.namespace.as_deref())
 }

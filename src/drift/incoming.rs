@@ -7,7 +7,7 @@ use kube::core::Version;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::CHECK_FIRST;
+use super::check_first;
 use super::installed::Installed;
 use crate::definitions::{crd_key, crd_name};
 use crate::desired::{self, Manifest, Manifests, ReleaseCrd, releases};
@@ -49,7 +49,7 @@ impl Incoming {
         if self.is_file { Severity::Error } else { Severity::Warning }
     }
 
-    pub(super) fn how_to_install(&self) -> String {
+    pub(super) fn how_to_install(&self, view: &View) -> String {
         let how = match self.is_file {
             true => format!("apply the CRD from {} before the rest (helm upgrade never applies crds/)", self.source),
             false => {
@@ -59,7 +59,7 @@ impl Incoming {
         };
         let breaking = self.changes.iter().find(|change| change.effect == Effect::Breaking);
         match breaking {
-            Some(change) => format!("{how}. It has breaking changes ({change}), so {CHECK_FIRST}"),
+            Some(change) => format!("{how}. It has breaking changes ({change}), so {check}", check = check_first(view)),
             None => how,
         }
     }

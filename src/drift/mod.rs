@@ -21,12 +21,15 @@ use self::incoming::Candidates;
 use self::study::{Purpose, Study};
 use crate::definitions::{crd_name, kind_of, parsed};
 use crate::desired::Manifests;
-use crate::finding::Finding;
+use crate::finding::{Finding, command};
 use crate::object::{GroupKind, Object};
 use crate::store::{Query, Unchecked, View};
 
 /// Goes with any advice to apply a CRD, since resources lose the values that its schema lacks.
-pub const CHECK_FIRST: &str = "check first which values resources would lose by it, with kubectl operand crds -f FILE";
+pub fn check_first(view: &View) -> String {
+    let check = command::kubectl(view, &["operand", "crds", "-f", "FILE"], None);
+    format!("check first which values resources would lose by it, with {check}")
+}
 
 /// What a diagnosis is about. Built-in kinds and their objects are passed over.
 pub struct Subject<'a> {

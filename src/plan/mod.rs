@@ -14,7 +14,6 @@ mod intent;
 pub(crate) mod kind;
 pub(crate) mod losses;
 pub(crate) mod masks;
-mod merge;
 pub(crate) mod offers;
 pub(crate) mod patch;
 pub mod pause;
@@ -33,6 +32,8 @@ pub use repair::Repair;
 pub(crate) use review::some_of;
 pub use review::{Action, Again, Conflict, Loss, Review, Step, Takeover, Undoable};
 pub use verdict::{Verdict, Written, verdict};
+
+use crate::diff::merge;
 
 /// The field manager of our own writes. Flux takes over, and then removes, what a name that begins with `kubectl` holds.
 pub const MANAGER: &str = "operand";

@@ -4,7 +4,7 @@ use super::{Anchor, Line, Role};
 use crate::diagnose::Report;
 use crate::diagnose::operator::{Operator, Sureness};
 use crate::finding::{Certainty, Code, Finding, Severity};
-use crate::object::age;
+use crate::object::{GroupKind, State, age};
 
 /// Labels stand in a column this wide, which leaves a narrow pane room for the text.
 const LABEL: usize = 9;
@@ -19,6 +19,12 @@ pub fn mark(severity: Severity) -> Line {
         Severity::Warning => Line::new(Role::Warning, "! "),
         Severity::Info => Line::new(Role::Info, "i "),
     }
+}
+
+/// What stands in place of a tick that nothing proves. A mark of trouble says more than a doubt, and stays.
+pub fn doubt(report: &Report, kind: &GroupKind, state: State) -> Option<Line> {
+    let finding = report.outages.doubted.get(kind).filter(|_| state == State::Ready)?;
+    Some(if finding.is_some() { mark(Severity::Info) } else { Line::mark(State::Unreported) })
 }
 
 /// How the admin asks for a fix.

@@ -59,6 +59,8 @@ pub enum Question {
         as_of: u64,
     },
     Access(Access),
+    /// The flags, each as `--name=value`, that point kubectl at this cluster. No request is made for it.
+    KubectlFlags,
     DryRun(DryRun),
 }
 

@@ -8,7 +8,7 @@ use super::writing::Wish;
 use crate::desired::Comparison;
 use crate::diagnose::{self, Report, Scope};
 use crate::finding::{Finding, Severity};
-use crate::object::{GroupKind, ObjectKey};
+use crate::object::{GroupKind, Object, ObjectKey};
 use crate::plan::Intent;
 use crate::present::{Line, Role, count, findings};
 use crate::store::{Question, View};
@@ -78,6 +78,12 @@ impl Diagnosis {
 
     pub fn about(&self, key: &ObjectKey) -> Option<&Finding> {
         self.report.findings.get(self.marks.get(key).copied().or_else(|| self.report.outages.about(key))?)
+    }
+
+    /// What stands in place of the mark of an object's health, if anything.
+    pub fn mark(&self, object: &Object) -> Option<Line> {
+        let mark = self.about(&object.key).map(|finding| findings::mark(finding.severity));
+        mark.or_else(|| findings::doubt(&self.report, object.kind(), object.health.state))
     }
 
     /// Whether every object has a mark of the same severity in both.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::attempt::{Attempt, CONFIRMED};
 use crate::definitions::{crd_of, schema_of};
 use crate::diagnose::words;
-use crate::drift::CHECK_FIRST;
+use crate::drift::check_first;
 use crate::fields::FieldPath;
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::object::{GroupKind, ObjectKey, ObjectRef};
@@ -14,8 +14,11 @@ use crate::refusal::{Cause, FailedCall, FieldError, Problem, Refusal};
 use crate::schema::{Schema, Type};
 use crate::store::{Gap, Query};
 
-fn upgrade_crd() -> String {
-    format!("apply the CRD of the release that is running, as Helm does not upgrade crds/. But {CHECK_FIRST}")
+fn upgrade_crd(attempt: &Attempt) -> String {
+    format!(
+        "apply the CRD of the release that is running, as Helm does not upgrade crds/. But {check}",
+        check = check_first(attempt.context.view)
+    )
 }
 
 pub(super) fn is_about_crd(finding: &Finding) -> bool {
@@ -73,7 +76,7 @@ pub(super) fn mismatch(attempt: &Attempt, errors: &[FieldError]) -> Option<Findi
         _ => format!("{whose} does not accept its {}: {}", first.path, first.detail),
     };
     let next = if crd.is_some() {
-        upgrade_crd()
+        upgrade_crd(attempt)
     } else {
         "correct the field's name, or use a release that supports this Kubernetes version".to_owned()
     };
@@ -85,7 +88,7 @@ pub(super) fn mismatch(attempt: &Attempt, errors: &[FieldError]) -> Option<Findi
             kind.kind,
             first.path
         );
-        finding.next = format!("correct that field in the stored resources, and {}", upgrade_crd());
+        finding.next = format!("correct that field in the stored resources, and {}", upgrade_crd(attempt));
     } else if schema.is_ok() && first.problem != Problem::Other {
         finding.evidence.push(Evidence::new(CONFIRMED, "the schema has not changed in that since"));
     }
@@ -131,7 +134,7 @@ pub(super) fn pruned(attempt: &Attempt, path: &FieldPath) -> Option<Finding> {
     Some(Finding {
         certainty: Certainty::Inferred,
         fields: vec![path.clone()],
-        ..Finding::new(Code::PrunedField, Severity::Warning, crd, summary, upgrade_crd())
+        ..Finding::new(Code::PrunedField, Severity::Warning, crd, summary, upgrade_crd(attempt))
     })
 }
 

@@ -39,7 +39,7 @@ pub(super) fn judge(attempt: &Attempt, errors: &[&FieldError]) -> Option<Finding
         (true, Some(key)) => {
             format!(
                 "make its change yourself (the error does not say what it is): {} -p PATCH",
-                words::kubectl(&["operand", "patch"], key)
+                words::kubectl(attempt.context, &["operand", "patch"], key)
             )
         }
         (true, None) => "make its change yourself, as a patch".to_owned(),

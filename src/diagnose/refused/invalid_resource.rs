@@ -34,7 +34,7 @@ pub(super) fn judge(attempt: &Attempt, errors: &[FieldError]) -> Option<Finding>
         _ if let Some((old, object)) = old.as_ref().zip(attempt.found()) => format!(
             "the live object still has {}, which a merge does not remove. Make the change yourself, and remove that field in the same write: {}",
             words::field(old),
-            words::kubectl(&["edit"], &object.key)
+            words::kubectl(attempt.context, &["edit"], &object.key)
         ),
         _ if first.path.is_under(&["metadata", "resourceVersion"]) => {
             "this is a bug in the writer, which must read the object before it replaces it: upgrade it".to_owned()

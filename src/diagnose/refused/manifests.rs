@@ -73,7 +73,14 @@ fn too_early(key: &ObjectKey, failure: &Failure, refusal: &Refusal, unmade: &Unm
     }
     let message = failure.message.to_lowercase();
     let mut named = names_in(&message).filter_map(|name| unmade.get(name)).flatten();
-    let needed = named.find(|other| **other != key && message.contains(&other.kind.kind.to_lowercase()))?;
+    // A missing service account is no Service.
+    let joined = message.replace("service account", "serviceaccount");
+    let names_kind = |other: &ObjectKey| {
+        let kind = other.kind.kind.to_lowercase();
+        let mut words = joined.split(|c: char| !c.is_ascii_alphanumeric());
+        words.any(|word| matches!(word.strip_prefix(&kind), Some("" | "s" | "es")))
+    };
+    let needed = named.find(|other| **other != key && names_kind(other))?;
     Some(format!("{} comes with the release, and does not exist yet", needed.short()))
 }
 

@@ -8,6 +8,7 @@
 mod annotation_too_long;
 mod attempt;
 mod definitions;
+mod deployer;
 mod dropped_field;
 mod history;
 mod immutable_field;
@@ -45,7 +46,7 @@ pub(super) fn check(context: &Context, sink: &mut Sink) {
         if manifests::confirms_drift(attempt, sink) {
             continue;
         }
-        let judged = recreated::judge(attempt).or_else(|| judge(attempt));
+        let judged = recreated::judge(attempt, sink).or_else(|| judge(attempt));
         let Some(finding) = judged.or_else(|| write_refused::in_its_words(attempt)) else { continue };
         let is_confirmed = finding.evidence.iter().any(|evidence| evidence.source == CONFIRMED);
         // The drift rules see the same fault in the CRD itself, and know more about it.

@@ -62,8 +62,10 @@ pub(super) fn exceeded(attempt: &Attempt, name: &str, requested: &[(String, Stri
         usage.iter().map(|usage| format!(" ({usage})")).collect::<String>()
     );
     let room = if attempt.workload().is_some() { ". A rollout needs room for old and new Pods at once" } else { "" };
-    let next =
-        format!("free some of it, ask for less, or raise the quota{room}: {}", words::kubectl(&["edit"], &quota.key));
+    let next = format!(
+        "free some of it, ask for less, or raise the quota{room}: {}",
+        words::kubectl(attempt.context, &["edit"], &quota.key)
+    );
     quota.finding(attempt, &reason, next, usage)
 }
 

@@ -1,12 +1,15 @@
 //! The way past an immutable field: whether to advise replacing the object, and what goes with it.
 
+use std::sync::Arc;
+
 use super::attempt::Attempt;
 use crate::diagnose::words;
 use crate::fields::FieldPath;
+use crate::plan::aftermath::{self, Aftermath, Deletion, Effect};
 
-/// Children that their controller makes again.
-const REMADE: &[&str] = &["Pod", "ReplicaSet", "ControllerRevision", "EndpointSlice"];
 const POD_DATA: &str = "what they hold outside lasting claims is lost";
+pub(super) const CLAIMS: &str =
+    "Existing claims keep their size until each is expanded, and a renamed claim template gets empty volumes";
 
 pub(super) struct Remedy {
     pub next: String,
@@ -17,7 +20,7 @@ pub(super) struct Remedy {
 impl Remedy {
     pub fn of(attempt: &Attempt, kind: &str, fields: &[FieldPath]) -> Self {
         let is_built_in = attempt.kind.as_ref().is_some_and(|kind| kind.is_built_in());
-        let delete = |cost: &str| Self::replace(attempt, kind, &format!("{cost}{}", owned(attempt)), &["delete"]);
+        let delete = |cost: &str| Self::replace(attempt, kind, cost, Deletion::Cascading);
         match if is_built_in { kind } else { "" } {
             "StatefulSet" => Self::of_stateful_set(attempt, fields),
             "Deployment" | "DaemonSet" => {
@@ -45,6 +48,9 @@ impl Remedy {
 
     fn of_stateful_set(attempt: &Attempt, fields: &[FieldPath]) -> Self {
         let changes = |name: &str| fields.iter().any(|path| path.is_under(&["spec", name]));
+        // Only a dry run shows all that changes.
+        let claims =
+            if changes_claims(fields) || !attempt.is_dry_run() { format!(". {CLAIMS}") } else { String::new() };
         if !changes("selector") {
             // A log's error names no field, and a guessed one may not be the only one.
             let unless = if attempt.is_dry_run() {
@@ -52,22 +58,15 @@ impl Remedy {
             } else {
                 ". Check first that its selector and Pod labels stay the same: otherwise the Pods are left without an owner, holding the names that the new one needs"
             };
-            let claims = if changes("serviceName") || changes("podManagementPolicy") {
-                ""
-            } else {
-                ". Existing claims keep their size until each is expanded, and a renamed claim template gets empty volumes"
-            };
             let cost = format!("Its Pods and claims stay{claims}{unless}");
-            return Self::replace(attempt, "StatefulSet", &cost, &["delete", "--cascade=orphan"]);
+            return Self::replace(attempt, "StatefulSet", &cost, Deletion::Orphaning);
         }
         const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
         match attempt.value().map(|live| live["spec"][POLICY]["whenDeleted"] == "Delete") {
             Some(false) => {
-                let cost = format!(
-                    "The new selector would not adopt its Pods, so they all stop, and {POD_DATA}{}",
-                    owned(attempt)
-                );
-                Self::replace(attempt, "StatefulSet", &cost, &["delete"])
+                let cost =
+                    format!("The new selector would not adopt its Pods, so they all stop, and {POD_DATA}{claims}");
+                Self::replace(attempt, "StatefulSet", &cost, Deletion::Cascading)
             }
             is_deleted => Self::undo(format!(
                 "undo the change to the selector. Deleting the StatefulSet {} its claims and their data, unless {POLICY}.whenDeleted is first set to Retain",
@@ -76,11 +75,19 @@ impl Remedy {
         }
     }
 
-    fn replace(attempt: &Attempt, kind: &str, cost: &str, verb: &[&str]) -> Self {
+    fn replace(attempt: &Attempt, kind: &str, cost: &str, deletion: Deletion) -> Self {
+        let verb: &[&str] = if deletion == Deletion::Orphaning { &["delete", "--cascade=orphan"] } else { &["delete"] };
+        let Aftermath { losses, cautions } = aftermath(attempt, deletion);
+        let losses = losses.iter().map(|loss| format!(" Also, {}.", loss.text));
+        let more: String = losses.chain(cautions.iter().map(|caution| format!(" {caution}"))).collect();
         let again = if attempt.is_dry_run() { "apply it again" } else { "let it be created again" };
-        let command = attempt.target.as_ref().map(|key| format!(": {}", words::kubectl(verb, key))).unwrap_or_default();
+        let command = attempt
+            .target
+            .as_ref()
+            .map(|key| format!(" To go ahead: {}", words::kubectl(attempt.context, verb, key)))
+            .unwrap_or_default();
         Self {
-            next: format!("undo the change, or delete the {kind} and {again}. {cost}{command}"),
+            next: format!("undo the change, or delete the {kind} and {again}. {cost}.{more}{command}"),
             is_replaceable: true,
         }
     }
@@ -90,14 +97,25 @@ impl Remedy {
     }
 }
 
-/// A sentence on what else the garbage collector deletes with the object, if anything.
-fn owned(attempt: &Attempt) -> String {
-    let Some(live) = attempt.found() else { return ". Whatever it owns is deleted too".to_owned() };
-    let children = attempt.context.objects.iter().filter(|child| {
-        child.owners.iter().any(|owner| owner.uid == live.uid) && !REMADE.contains(&&*child.kind().kind)
+/// What goes with the refused object if it is deleted, judged as a write of our own would be.
+pub(super) fn aftermath(attempt: &Attempt, deletion: Deletion) -> Aftermath {
+    let view = attempt.context.view;
+    let effect = attempt.found().zip(attempt.value()).map(|(live, before)| Effect {
+        key: live.key.clone(),
+        before,
+        after: Arc::default(),
+        deletion: Some(deletion),
+        release: None,
     });
-    match words::listed(children.map(|child| child.key.short())).as_str() {
-        "" => String::new(),
-        names => format!(". What it owns is deleted too, with any data: {names}. To go ahead"),
+    let mut aftermath = aftermath::of(view, effect.as_slice()).pop().unwrap_or_default();
+    // A dump need not hold every kind.
+    if deletion == Deletion::Cascading && (effect.is_none() || view.catalog().is_partial()) {
+        aftermath.cautions.push("Whatever it owns is deleted too.".to_owned());
     }
+    aftermath
+}
+
+/// Whether a StatefulSet that is created again may not find its claims.
+pub(super) fn changes_claims(fields: &[FieldPath]) -> bool {
+    fields.iter().any(|path| path.is_under(&["spec", "volumeClaimTemplates"]))
 }

@@ -1,7 +1,7 @@
 //! `version-not-served`: a writer uses a kind, or a version of it, that the server does not have.
 
 use super::attempt::{Attempt, CONFIRMED};
-use crate::drift::CHECK_FIRST;
+use crate::drift::check_first;
 use crate::fields::FieldPath;
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::logs::Level;
@@ -37,7 +37,8 @@ pub(super) fn judge(attempt: &Attempt) -> Option<Finding> {
         }
         (Some(_), _) => {
             format!(
-                "run the release of {writer} that fits this CRD, or apply the CRD of the one that is running, but {CHECK_FIRST}"
+                "run the release of {writer} that fits this CRD, or apply the CRD of the one that is running, but {check}",
+                check = check_first(attempt.context.view)
             )
         }
         _ if named.group.as_ref().is_some_and(is_own) => format!("upgrade {writer} to a release that does without it"),

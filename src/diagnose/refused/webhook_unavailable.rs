@@ -147,7 +147,7 @@ fn finding(
     let leftover = if object.kind.ends_with("WebhookConfiguration") {
         format!(
             "If it was left behind by something that is gone, delete it, which turns off every webhook in it: {}",
-            words::kubectl(&["delete"], &object.key())
+            words::kubectl(context, &["delete"], &object.key())
         )
     } else {
         "If it was left behind by something that is gone, delete its configuration, which turns off every webhook in it"

@@ -102,7 +102,7 @@ fn next(context: &Context, resource: &Object, search: &Search) -> String {
         }
         _ => format!(
             "Look for this resource in the operator's log: {}\nIf it is not there, check the operator's namespace and label filters, or restart it.",
-            words::kubectl(&["logs"], &operator.workload.key)
+            words::kubectl(context, &["logs"], &operator.workload.key)
         ),
     }
 }

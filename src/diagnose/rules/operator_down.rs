@@ -109,7 +109,10 @@ fn scaled_away(context: &Context, operator: &Operator) -> Finding {
     let ownership = context.ownership(&operator.workload);
     let managers: Vec<_> = ownership.holders(&replicas).iter().map(|entry| entry.manager.name.clone()).collect();
     let by = managers.first().map(|name| format!(" by {name}")).unwrap_or_default();
-    let next = format!("Scale it up again: {}", words::kubectl(&["scale", "--replicas", "1"], &operator.workload.key));
+    let next = format!(
+        "Scale it up again: {}",
+        words::kubectl(context, &["scale", "--replicas", "1"], &operator.workload.key)
+    );
     Finding {
         managers,
         fix: Some(Repair::Set {
@@ -131,13 +134,13 @@ fn not_running(context: &Context, operator: &Operator, is_awaited: bool) -> Opti
                 .into_iter()
                 .chain(last_words(context, operator, pod))
                 .collect(),
-            ..about(operator, &trouble, facts::pod_remedy(pod))
+            ..about(operator, &trouble, facts::pod_remedy(context, pod))
         });
     }
     let since = pods.iter().filter_map(|pod| facts::unready_since(context, pod)).max().or(operator.last_rollout);
     let is_overdue = if is_awaited { facts::is_ripe(context, since) } else { is_older(context, since, WHILE) };
     let subject = pods.first().unwrap_or(workload);
-    let next = format!("See what it waits for: {}", words::kubectl(&["describe"], &subject.key));
+    let next = format!("See what it waits for: {}", words::kubectl(context, &["describe"], &subject.key));
     let finding = about(operator, &format!("has no ready Pod ({})", words::status(workload)), next);
     let severity = if is_overdue || workload.health.state == State::Failed { Severity::Error } else { Severity::Info };
     Some(Finding { severity, ..finding })
@@ -175,7 +178,7 @@ fn leaderless(context: &Context, operator: &Operator, is_awaited: bool) -> Optio
     );
     let next = format!(
         "Its log says why it cannot take the Lease, often for want of rights on leases: {}\nIf it is hung, restart it.",
-        words::kubectl(&["logs"], &operator.workload.key)
+        words::kubectl(context, &["logs"], &operator.workload.key)
     );
     let term = format!("holderIdentity {:?}, leaseDurationSeconds {}", leader.holder, leader.duration_seconds);
     Some(Finding {
@@ -237,8 +240,10 @@ fn locked_out(context: &Context, operator: &Operator) -> Option<Finding> {
         dead.name(),
         dead.health.reason
     );
-    let next =
-        format!("Once you are sure that the Pod no longer runs, delete it: {}", words::kubectl(delete, &dead.key));
+    let next = format!(
+        "Once you are sure that the Pod no longer runs, delete it: {}",
+        words::kubectl(context, delete, &dead.key)
+    );
     Some(Finding { related: vec![lock.reference(), dead.reference()], ..about(operator, &trouble, next) })
 }
 
@@ -257,7 +262,7 @@ fn restarting(context: &Context, operator: &Operator) -> Option<Finding> {
                     format!("keeps dying: Pod {} has restarted {restarts} times, last{when} by {reason}", pod.name());
                 let next = format!(
                     "Read why it ended: {}",
-                    words::kubectl(&["logs", "--previous", "--all-containers"], &pod.key)
+                    words::kubectl(context, &["logs", "--previous", "--all-containers"], &pod.key)
                 );
                 let evidence = Vec::from_iter(last_words(context, operator, pod));
                 Finding { related: vec![pod.reference()], evidence, ..about(operator, &trouble, next) }

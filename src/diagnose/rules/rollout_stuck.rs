@@ -113,13 +113,13 @@ impl<'a> Rollout<'a> {
         let broken = pods.iter().filter(|pod| facts::is_broken(self.context, pod) && !self.is_replacing(pod));
         let pod = broken.max_by_key(|pod| (!is_outdated(pod), pod.created))?;
         let mut trouble = facts::pod_trouble(self.context, pod);
-        let mut next = facts::pod_remedy(pod);
+        let mut next = facts::pod_remedy(self.context, pod);
         if is_outdated(pod) {
             trouble +=
                 ". That Pod has an older template, and a StatefulSet waits for it to be ready before it replaces it";
             next = format!(
                 "If the current template is right, delete the Pod, which loses what it holds outside its claims: {}",
-                words::kubectl(&["delete"], &pod.key)
+                words::kubectl(self.context, &["delete"], &pod.key)
             );
         }
         let mut evidence = vec![Evidence::new("status", words::status(pod))];
@@ -207,7 +207,7 @@ impl<'a> Rollout<'a> {
         let mut clauses =
             Vec::from_iter((workload.health.state == State::Failed || pod.is_none()).then(|| words::status(workload)));
         clauses.extend(pod.map(|pod| format!("Pod {} is {}", pod.name(), words::status(pod))));
-        let next = format!("See what it waits for: {}", words::kubectl(&["describe"], &subject.key));
+        let next = format!("See what it waits for: {}", words::kubectl(context, &["describe"], &subject.key));
         Some(Finding {
             related: pod.map(|pod| pod.reference()).into_iter().collect(),
             evidence: words::warnings(context, subject),
@@ -224,7 +224,13 @@ fn bare_pod(context: &Context, pod: &Object) -> Option<Finding> {
         Finding {
             evidence: words::warnings(context, pod),
             cause: Some(format!("{owner} {:?} {}", pod.namespace(), pod.health.reason)),
-            ..Finding::new(Code::RolloutStuck, Severity::Error, pod.reference(), summary, facts::pod_remedy(pod))
+            ..Finding::new(
+                Code::RolloutStuck,
+                Severity::Error,
+                pod.reference(),
+                summary,
+                facts::pod_remedy(context, pod),
+            )
         }
     })
 }
@@ -236,9 +242,9 @@ fn failed_job(context: &Context, job: &Object) -> Option<Finding> {
     let resource = context.resource_of(&job.key).filter(|resource| resource.health.is_troubled())?;
     let pods = facts::pods_of(context, job);
     let (trouble, next) = match pods.iter().find(|pod| facts::is_broken(context, pod)) {
-        Some(pod) => (format!("cannot finish: {}", facts::pod_trouble(context, pod)), facts::pod_remedy(pod)),
+        Some(pod) => (format!("cannot finish: {}", facts::pod_trouble(context, pod)), facts::pod_remedy(context, pod)),
         None if job.health.state == State::Failed => {
-            let next = format!("Read why it failed: {}", words::kubectl(&["logs"], &job.key));
+            let next = format!("Read why it failed: {}", words::kubectl(context, &["logs"], &job.key));
             (format!("has failed ({})", words::status(job)), next)
         }
         None => return None,

@@ -91,7 +91,7 @@ fn finding(context: &Context, object: &Object, ownership: &Ownership, heir: &Ent
     // No fix: the applier may leave them out on purpose, and the object may hold the only copy of a value.
     let next = format!(
         "An apply removes only what no other manager holds. If nothing needs these values, save them and remove them yourself, once: {}",
-        words::kubectl(&["edit"], &object.key)
+        words::kubectl(context, &["edit"], &object.key)
     );
     let written = format!(
         "{} last wrote{}, and shares {shared} fields with {}",

@@ -5,7 +5,7 @@
 use crate::definitions;
 use crate::diagnose::facts::{LONGEST_BACKOFF, is_older};
 use crate::diagnose::{Context, Sink, words};
-use crate::drift::CHECK_FIRST;
+use crate::drift::check_first;
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity};
 use crate::object::Object;
 
@@ -39,7 +39,8 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
         "CRD {crd} has no status subresource, so its operator's status updates are answered with \"not found\" for resources that exist."
     );
     let next = format!(
-        "Apply the CRD of the release that is running, whose versions need subresources: {{status: {{}}}}. But {CHECK_FIRST}"
+        "Apply the CRD of the release that is running, whose versions need subresources: {{status: {{}}}}. But {check}",
+        check = check_first(context.view)
     );
     Some(Finding {
         certainty: Certainty::Inferred,

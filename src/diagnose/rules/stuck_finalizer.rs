@@ -90,8 +90,11 @@ fn finding(
         }
         Remover::Unseen => {
             let reason = format!("no workload in the cluster seems to be the controller that removes it{who}");
-            let by_hand =
-                words::kubectl(&["operand", "repair", "remove-finalizer", "--finalizer", finalizer], &object.key);
+            let by_hand = words::kubectl(
+                context,
+                &["operand", "repair", "remove-finalizer", "--finalizer", finalizer],
+                &object.key,
+            );
             let next = format!(
                 "It may run on the control plane, as a sidecar or outside the cluster, and be at work still. If it was removed, run it again, and it will finish the deletion.\n{BY_HAND} If you accept that: {by_hand}"
             );

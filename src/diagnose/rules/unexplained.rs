@@ -68,7 +68,7 @@ fn built_in(context: &Context, object: &Object) -> Finding {
     let said = words::status(object);
     let summary = format!("{} reports {said}.", object.key.short());
     let next = match object.kind().is("", "Pod") && facts::is_broken(context, object) {
-        true => facts::pod_remedy(object),
+        true => facts::pod_remedy(context, object),
         false => "Remove the cause that it names, or take back the change that it cannot carry out.".to_owned(),
     };
     Finding {
@@ -193,7 +193,7 @@ fn cause(object: &Object, said: &str) -> String {
 fn next(context: &Context, resource: &Object) -> String {
     let log = match context.operator(resource.kind()) {
         Search::Found(operator) => {
-            format!("Read the operator's log: {}", words::kubectl(&["logs"], &operator.workload.key))
+            format!("Read the operator's log: {}", words::kubectl(context, &["logs"], &operator.workload.key))
         }
         Search::None { .. } => "No workload in the cluster could be tied to this kind.".to_owned(),
         Search::Unknown(gap) => format!("The operator could not be looked for: {}.", gap.word()),

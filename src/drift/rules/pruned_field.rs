@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Hit, enclosing_fields};
-use crate::drift::CHECK_FIRST;
+use crate::drift::check_first;
 use crate::drift::inspect::{LossCause, Lossy, Witness};
 use crate::drift::study::Study;
 use crate::fields::FieldPath;
@@ -90,8 +90,13 @@ fn loss(study: &Study, cause: &LossCause, mut fields: Fields, witnesses: &BTreeS
             };
             upgrade = study.incoming.iter().find(|incoming| !incoming.is_foreign && has_all(&incoming.crd));
             let install = upgrade.map_or_else(
-                || format!("install a CRD that has it (helm upgrade leaves crds/ alone; {CHECK_FIRST})"),
-                |incoming| incoming.how_to_install(),
+                || {
+                    format!(
+                        "install a CRD that has it (helm upgrade leaves crds/ alone; {check})",
+                        check = check_first(study.view)
+                    )
+                },
+                |incoming| incoming.how_to_install(study.view),
             );
             let lack = format!("The installed CRD {crd} has no {paths} in {version}");
             if fields.hit.managers.is_empty() {
@@ -145,7 +150,7 @@ fn manifests(study: &Study) -> Vec<Finding> {
     };
     let outdated = release.and_then(|incoming| {
         let summary = dropped(&outdated, "The installed");
-        let finding = outdated.finding(study, Severity::Warning, summary, incoming.how_to_install())?;
+        let finding = outdated.finding(study, Severity::Warning, summary, incoming.how_to_install(study.view))?;
         Some(Finding { fix: incoming.harmless_upgrade(), ..finding })
     });
     let unknown = place.and_then(|place| {
@@ -154,7 +159,7 @@ fn manifests(study: &Study) -> Vec<Finding> {
             study,
             Severity::Warning,
             summary,
-            format!("correct {place}, or install a CRD that has the field ({CHECK_FIRST})"),
+            format!("correct {place}, or install a CRD that has the field ({check})", check = check_first(study.view)),
         )
     });
     outdated.into_iter().chain(unknown).collect()

@@ -3,7 +3,7 @@
 use super::{Hit, enclosing_fields, evidence};
 use crate::drift::incoming::Incoming;
 use crate::drift::study::Study;
-use crate::drift::{CHECK_FIRST, Flag, flags};
+use crate::drift::{Flag, check_first, flags};
 use crate::finding::{Certainty, Code, Evidence, Finding, Severity, listed};
 use crate::schema::{Aspect, Change, Effect, Problem, Violation};
 
@@ -42,8 +42,9 @@ fn mistyped_manifests(study: &Study) -> Vec<Finding> {
         let hit = Hit { objects: vec![proposal.reference.clone()], ..Hit::default() };
         let summary = format!("The installed CRD refuses {} in {}: {path} {message}", hit.names(), proposal.place);
         let next = format!(
-            "if the manifest is for a newer release, install that release's CRD {}, but {CHECK_FIRST}",
-            study.name
+            "if the manifest is for a newer release, install that release's CRD {}, but {check}",
+            study.name,
+            check = check_first(study.view)
         );
         Some(Finding {
             fields: wrong.iter().map(|violation| violation.path.clone()).collect(),
@@ -77,7 +78,13 @@ fn outdated_for_manifests(study: &Study, incoming: &Incoming) -> Option<Finding>
         related: hit.objects,
         evidence,
         fix: incoming.harmless_upgrade(),
-        ..Finding::new(Code::SchemaMismatch, Severity::Error, study.reference(), summary, incoming.how_to_install())
+        ..Finding::new(
+            Code::SchemaMismatch,
+            Severity::Error,
+            study.reference(),
+            summary,
+            incoming.how_to_install(study.view),
+        )
     })
 }
 
@@ -102,7 +109,7 @@ fn differs(study: &Study, incoming: &Incoming) -> Option<Finding> {
             .asked()
             .flat_map(|resource| &resource.inspection.losses)
             .any(|loss| changes.iter().any(|change| change.path.as_ref().is_some_and(|at| at.contains(&loss.path))));
-        (if is_felt { study.latent() } else { Severity::Warning }, summary, incoming.how_to_install())
+        (if is_felt { study.latent() } else { Severity::Warning }, summary, incoming.how_to_install(study.view))
     } else if first.aspect == Aspect::Scope {
         let next = "that takes a new CRD, and deleting this one deletes its resources: save them first".to_owned();
         (Severity::Error, format!("The server will refuse CRD {name} from {source}: {first}"), next)
@@ -127,8 +134,10 @@ fn non_structural(study: &Study) -> Option<Finding> {
         _ => None,
     })?;
     let summary = format!("The schema of CRD {} is not structural, so it cannot prune, default or convert", study.name);
-    let next =
-        format!("install a release whose CRD is apiextensions.k8s.io/v1. That prunes unknown fields, so {CHECK_FIRST}");
+    let next = format!(
+        "install a release whose CRD is apiextensions.k8s.io/v1. That prunes unknown fields, so {check}",
+        check = check_first(study.view)
+    );
     Some(Finding {
         evidence: evidence("condition", condition.message),
         ..Finding::new(Code::SchemaMismatch, study.latent(), study.reference(), summary, next)

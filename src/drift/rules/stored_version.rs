@@ -31,8 +31,8 @@ fn migration(study: &Study) -> Option<Repair> {
 
 fn how_to_migrate(study: &Study, storage: &str) -> String {
     format!(
-        "rewrite every object as {storage} (kubectl operand repair migrate {}). Trimming status.storedVersions alone leaves the old ones unreadable once their version is gone",
-        shlex::try_quote(&study.name).unwrap_or_default()
+        "rewrite every object as {storage} ({}). Trimming status.storedVersions alone leaves the old ones unreadable once their version is gone",
+        crate::finding::command::kubectl(study.view, &["operand", "repair", "migrate", &study.name], None)
     )
 }
 

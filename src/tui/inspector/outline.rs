@@ -22,7 +22,11 @@ impl Outline {
         let comparisons = diagnosis.iter().flat_map(|diagnosis| diagnosis.comparisons.iter());
         let pending: HashMap<_, _> =
             comparisons.clone().map(|comparison| (comparison.key(), diff::mark(comparison))).collect();
-        let alarm = |key: &ObjectKey| diagnosis?.about(key).map(|finding| findings::mark(finding.severity));
+        let objects: HashMap<_, _> = family.objects().map(|object| (&object.key, object)).collect();
+        let alarm = |key: &ObjectKey| match objects.get(key) {
+            Some(object) => diagnosis?.mark(object),
+            None => diagnosis?.about(key).map(|finding| findings::mark(finding.severity)),
+        };
         let badge = |key: &ObjectKey| {
             pending.get(key).filter(|mark| mark.width() > 0).map(|mark| Line::new(Role::Plain, "  ").then(mark.clone()))
         };

@@ -168,9 +168,8 @@ impl Question {
                 let health = &object.health;
                 let state = if health.reason.is_empty() { health.state.word() } else { &health.reason };
                 let message = health.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
-                let finding = self.diagnosis.as_ref().and_then(|found| found.about(&self.key));
-                let mark = finding
-                    .map_or_else(|| present::tree::health_mark(object), |it| present::findings::mark(it.severity));
+                let mark = self.diagnosis.as_ref().and_then(|found| found.mark(object));
+                let mark = mark.unwrap_or_else(|| present::tree::health_mark(object));
                 lines.push(mark.and(Role::Plain, format!("{state}{message}")).hanging(2));
             }
             Lookup::Absent => lines.extend(note("It does not exist.")),

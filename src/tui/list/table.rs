@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::columns::Cell;
 use crate::object::{Object, age};
-use crate::present::{Line, Role, findings, tree};
+use crate::present::{Line, Role, tree};
 use crate::tui::diagnosis::{self, Diagnosis};
 
 /// The header, and then a line for each row.
@@ -21,7 +21,7 @@ pub(super) fn lines(
     let cells = |(object, own): &(Arc<Object>, Vec<Cell>)| {
         let finding = diagnosis.and_then(|diagnosis| diagnosis.about(&object.key));
         let health = &object.health;
-        let mark = finding.map_or_else(|| tree::health_mark(object), |finding| findings::mark(finding.severity));
+        let mark = diagnosis.and_then(|diagnosis| diagnosis.mark(object)).unwrap_or_else(|| tree::health_mark(object));
         let lag = match object.generation.zip(object.observed_generation) {
             Some((generation, seen)) if seen < generation => Line::new(Role::Warning, format!("{generation}/{seen}")),
             _ => Line::new(Role::Dim, object.generation.map(|generation| generation.to_string()).unwrap_or_default()),

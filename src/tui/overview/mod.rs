@@ -111,6 +111,7 @@ impl Overview {
             }
         }
         let alarm = |kind: &Kind| alarms.get(&kind.resource.kind).copied().filter(|_| kind.held.is_some());
+        let doubt = |kind: &Kind, state| findings::doubt(&self.diagnosis.as_ref()?.report, &kind.resource.kind, state);
         let rank = |kind: &Kind| {
             let worst = kind.held.as_ref().map(Held::worst).filter(|state| *state > State::Ready);
             Reverse((alarm(kind), worst, kind.held.as_ref().map(|held| held.count() > 0), kind.drifted))
@@ -156,7 +157,8 @@ impl Overview {
                 let line = match &kind.held {
                     None => name(Line::new(Role::Plain, "  ")),
                     Some(held) => {
-                        let mark = alarm(kind).map_or_else(|| Line::mark(held.worst()), findings::mark);
+                        let mark = alarm(kind).map(findings::mark).or_else(|| doubt(kind, held.worst()));
+                        let mark = mark.unwrap_or_else(|| Line::mark(held.worst()));
                         let count = if held.gap.is_some() && held.count() == 0 {
                             "?".to_owned()
                         } else {

@@ -43,7 +43,12 @@ fn a_dropped_field_that_an_old_manager_keeps_is_shown_where_kubectl_is_silent() 
 
         container(&mut web)["env"].as_array_mut().unwrap().pop();
         admin.write("web.json", web.to_string());
-        let diff = only_diff(&admin, "-f web.json");
+        let mut diff = only_diff(&admin, "-f web.json");
+        if verb == "apply" {
+            // Its deployer removes the field. Only a move to server-side apply would leave it.
+            assert_eq!((&diff["changes"][0]["type"], &diff["kept"]), (&json!("removed"), &json!([])));
+            diff = only_diff(&admin, "-f web.json --field-manager kubectl");
+        }
         assert_eq!(paths(&diff["kept"]), [r#".spec.template.spec.containers[name="app"].env[name="LEGACY"]"#]);
         assert_eq!((&diff["kept"][0]["manager"]["name"], &diff["verdict"]), (&json!(manager), &json!("leftover")));
         admin.kubectl("diff --server-side -f web.json").never_says("-        - name: LEGACY");

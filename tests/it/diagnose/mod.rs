@@ -1,6 +1,8 @@
 //! Root causes. Whole failures are in `tests/cases`: here are the command, the timeline and the finer points of rules.
 
+mod advice;
 mod command;
+mod deployers;
 mod fixes;
 mod releases;
 mod rules;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Plane, Run};
 
-fn workload(kind: &str, name: &str, container: Value) -> Value {
+pub(super) fn workload(kind: &str, name: &str, container: Value) -> Value {
     let mut template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
     template["spec"]["containers"][0]["name"] = "main".into();
     let mut object =
@@ -22,7 +22,7 @@ fn limited(memory: &str) -> Value {
     workload("Deployment", "web", json!({"image": "app:1", "resources": {"limits": {"memory": memory}}}))
 }
 
-fn why(admin: &Client, manifests: &str) -> Run {
+pub(super) fn why(admin: &Client, manifests: &str) -> Run {
     admin.command("why -f -").stdin(manifests).run()
 }
 
@@ -49,6 +49,32 @@ fn a_refused_dry_run_is_a_finding_whatever_its_words() {
     let reader = Plane::shared()
         .cluster_user("why-refused", "[{apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch]}]");
     why(&reader, &limited("1GB").to_string()).says("whether the server accepts Deployment web").never_says("✓");
+}
+
+#[test]
+fn an_object_is_judged_before_its_namespace_exists_or_it_has_a_name() {
+    let admin = Plane::shared().namespace("why-early");
+    let mut web = limited("1Gi");
+    web["metadata"]["namespace"] = "why-early-new".into();
+    let release =
+        |web: &Value| format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: why-early-new}}}}\n---\n{web}");
+    why(&admin, &release(&web)).exits(0).says("comes with the release");
+    web["spec"]["selector"]["matchLabels"]["app"] = "other".into();
+    why(&admin, &release(&web)).exits(1).says("does not match template").never_says("kube-public");
+
+    let hook = |image: &str| {
+        let mut job = workload("Job", "hook", json!({"image": image}));
+        job["metadata"] = json!({"generateName": "hook-"});
+        job.to_string()
+    };
+    why(&admin, &hook("app:1")).exits(0).says("✓");
+    why(&admin, &(hook("") + &hook("app:1"))).exits(1).says("image");
+    admin.command("apply -f - --yes").stdin(hook("app:1")).run().exits(2).says("generateName");
+    assert_eq!(admin.get("jobs")["items"], json!([]));
+
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {serviceAccountName: web, containers: [{name: c, image: i}]}}";
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}";
+    why(&admin, &format!("{pod}\n---\n{service}")).exits(1).never_says("comes with the release");
 }
 
 #[test]
@@ -81,6 +107,12 @@ fn an_immutable_change_passes_only_if_the_deployer_will_replace_the_object() {
         (json!({"kustomize.toolkit.fluxcd.io/force": "enabled"}), 0),
         (json!({"argocd.argoproj.io/sync-options": "Replace=true"}), 1),
         (json!({"argocd.argoproj.io/sync-options": "Force=true,Replace=true"}), 0),
+        (json!({"argocd.argoproj.io/sync-options": "Force=true"}), 0),
+        (json!({"argocd.argoproj.io/sync-options": "Force=true,ServerSideApply=true"}), 1),
+        (json!({"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"}), 0),
+        (json!({"kustomize.toolkit.fluxcd.io/ssa": "Ignore"}), 0),
+        (json!({"kustomize.toolkit.fluxcd.io/ssa": "Merge"}), 1),
+        (json!({"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}), 0),
         (json!({"helm.sh/hook": "pre-upgrade"}), 0),
         (json!({"helm.sh/hook": "pre-upgrade", "helm.sh/hook-delete-policy": "hook-succeeded"}), 1),
     ] {
@@ -117,10 +149,11 @@ fn a_failed_upgrade_is_found_wherever_helm_keeps_it_and_its_way_back_names_what_
     let report = admin.operand("why deploy/web -o json").exits(1).json();
     assert_eq!(report["findings"][0]["code"], "write-refused", "{report:#}");
     assert!(report["findings"][0]["summary"].as_str().unwrap().contains("quantities must match"), "{report:#}");
+    assert!(report["findings"][0]["next"].as_str().unwrap().contains("helm rollback shop 1"), "{report:#}");
     admin.kubectl("label configmap sh.helm.release.v1.shop.v2 --overwrite status=pending-upgrade").ok();
     let report = admin.operand("why configmap/ledger -o json").json().to_string();
     assert!(report.contains("deletes ConfigMap ledger"), "{report}");
-    assert!(report.contains("HELM_DRIVER=configmap helm rollback shop 1 -n why-helm"), "{report}");
+    assert!(report.contains("HELM_DRIVER=configmap helm rollback shop 1 -n why-helm --kube-context="), "{report}");
 
     let (admin, flux) = (Plane::shared().namespace("why-helm-target"), Plane::shared().namespace("why-helm-flux"));
     fail(

@@ -114,6 +114,10 @@ fn olm_is_heard_in_whichever_object_it_speaks() {
         &subscription("{conditions: [{type: ResolutionFailed, status: 'True'}]}"),
         &["upgrade-blocked Subscription/s"],
     );
+    for (since, expected) in [("10:00:00", &["upgrade-blocked Subscription/s"][..]), ("11:58:00", &[])] {
+        let unpacking = "conditions: [{type: BundleUnpacking, status: 'True'}]";
+        check(&subscription(&format!("{{lastUpdated: '2030-01-01T{since}Z', {unpacking}}}")), expected);
+    }
     check(&subscription("{state: AtLatestKnown, conditions: [{type: InstallPlanMissing, status: 'True'}]}"), &[]);
     check(
         &with_plan("{phase: Failed, conditions: [{type: Installed, status: 'False'}]}"),

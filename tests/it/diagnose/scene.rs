@@ -34,7 +34,7 @@ impl Scene {
             singular: object.kind().kind.to_lowercase(),
             namespaced: object.namespace().is_some(),
             versions: vec![object.version().to_owned()],
-            verbs: vec!["list".into(), "watch".into()],
+            verbs: vec!["list".into(), "watch".into(), "delete".into()],
             subresources: vec!["status".into()],
         };
         let mut scene = Self {

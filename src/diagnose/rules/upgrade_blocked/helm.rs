@@ -6,7 +6,7 @@ use crate::diagnose::facts::{WHILE, is_older};
 use crate::diagnose::releases::{self, Unfinished};
 use crate::diagnose::words;
 use crate::diagnose::{Context, Scope, Sink};
-use crate::finding::{Code, Evidence, Finding, Severity};
+use crate::finding::{Code, Evidence, Finding, Severity, command};
 
 /// Helm's answer while a revision is pending. It names no release.
 const BUSY: &str = "another operation (install/upgrade/rollback) is in progress";
@@ -62,12 +62,12 @@ fn finding(context: &Context, release: &Unfinished) -> Finding {
 fn way_back(context: &Context, release: &Unfinished) -> String {
     let Revision { namespace, name, number, .. } = &release.revision;
     let driver = if release.record.kind().is("", "ConfigMap") { "HELM_DRIVER=configmap " } else { "" };
-    let helm = |words: &[&str]| format!("{driver}{}", words::command(words.iter().copied(), Some(namespace)));
+    let helm = |words: &[&str]| format!("{driver}{}", command::helm(context.view, words, namespace));
     let Some(good) = release.deployed else {
         let cost = "That deletes all that it has made, with the data of its claims and the resources of its CRDs";
         return match &release.deployer {
             Some(deployer) => format!("delete {deployer}, by which Flux runs it. {cost}."),
-            None => format!("remove it. {cost}: {}", helm(&["helm", "uninstall", name])),
+            None => format!("remove it. {cost}: {}", helm(&["uninstall", name])),
         };
     };
     let added = added_by_last(context.view, &release.history).map(|mut added| {
@@ -83,6 +83,6 @@ fn way_back(context: &Context, release: &Unfinished) -> String {
     match &release.deployer {
         // Flux would upgrade it again, and Helm would take the namespace of the records for that of the objects.
         Some(deployer) => format!("revert the change in {deployer}, by which Flux runs it. {cost}."),
-        None => format!("go back. {cost}: {}", helm(&["helm", "rollback", name, &good.to_string()])),
+        None => format!("go back. {cost}: {}", helm(&["rollback", name, &good.to_string()])),
     }
 }

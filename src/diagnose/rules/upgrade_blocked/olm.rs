@@ -78,7 +78,8 @@ fn in_namespace(context: &Context, namespace: Option<&str>, sink: &mut Sink) {
         if is_in_scope(subscription) || named.iter().any(|version| concerned.contains(version)) {
             let finding = install_plan(context, subscription, &value)
                 .or_else(|| operator_groups(context, subscription, &value))
-                .or_else(|| blocked(context, subscription, &value));
+                .or_else(|| blocked(context, subscription, &value))
+                .or_else(|| unpacking(context, subscription, &value));
             found.extend(finding.map(|finding| {
                 Finding {
                     related: named
@@ -284,6 +285,19 @@ fn blocked(context: &Context, subscription: &Object, value: &Value) -> Option<Fi
             format!("Subscription {} cannot upgrade, with {kind}: {}.", subscription.name(), explanation(condition));
         (!is_harmless).then(|| finding(subscription, summary, next))
     })
+}
+
+/// OLM gives a bundle 10 minutes to unpack, unless it is told otherwise.
+fn unpacking(context: &Context, subscription: &Object, value: &Value) -> Option<Finding> {
+    let condition = facts::condition(value, "BundleUnpacking").filter(|condition| condition["status"] == "True")?;
+    let since = timestamp(&condition["lastTransitionTime"]).or(timestamp(&value["status"]["lastUpdated"]))?;
+    let summary = format!(
+        "Subscription {} cannot upgrade: OLM began to unpack its bundle{} and has not finished.",
+        subscription.name(),
+        words::ago(context, Some(since))
+    );
+    let next = "See what the Pod of the unpack Job waits for, in the catalog's namespace. Often the bundle image cannot be pulled.";
+    is_older(context, Some(since), WHILE * 2).then(|| finding(subscription, summary, next))
 }
 
 fn cluster_extension(context: &Context, extension: &Object) -> Option<Finding> {

@@ -1,8 +1,10 @@
 //! Strategic merge in the client, for the kinds on which the server refuses it.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
-use super::{Error, edit};
+use super::edit::{self, Misfit};
 use crate::fields::{FieldPath, ListKeys, Segment};
 use crate::object::items;
 use crate::schema::{ListType, Schema};
@@ -47,7 +49,7 @@ impl<'a> Merge<'a> {
         Self { keys, is_ordered, keyless: Vec::new() }
     }
 
-    pub fn merge(&mut self, target: &mut Value, patch: &Value, path: &FieldPath) -> Result<(), Error> {
+    pub fn merge(&mut self, target: &mut Value, patch: &Value, path: &FieldPath) -> Result<(), Misfit> {
         match patch {
             Value::Object(patch) => self.maps(target, patch, path),
             Value::Array(patch) => self.lists(target, patch, path),
@@ -58,7 +60,7 @@ impl<'a> Merge<'a> {
         }
     }
 
-    fn maps(&mut self, target: &mut Value, patch: &Map<String, Value>, path: &FieldPath) -> Result<(), Error> {
+    fn maps(&mut self, target: &mut Value, patch: &Map<String, Value>, path: &FieldPath) -> Result<(), Misfit> {
         let mut fields = match target.take() {
             Value::Object(fields) if patch.get(PATCH).is_none_or(|how| how != "replace") => fields,
             _ => Map::new(),
@@ -73,7 +75,7 @@ impl<'a> Merge<'a> {
                     }
                 }
                 _ if name == PATCH || name.starts_with("$setElementOrder/") => {
-                    return Err(Error::new(format!("{name} cannot be used like this at {path}: use --type json")));
+                    return Err(Misfit(format!("{name} cannot be used like this at {path}: use --type json")));
                 }
                 _ if value.is_null() || value[PATCH] == "delete" => drop(fields.remove(name)),
                 _ => self.merge(fields.entry(name).or_insert(Value::Null), value, &path.field(name))?,
@@ -83,7 +85,7 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
-    fn lists(&mut self, target: &mut Value, patch: &[Value], path: &FieldPath) -> Result<(), Error> {
+    fn lists(&mut self, target: &mut Value, patch: &[Value], path: &FieldPath) -> Result<(), Misfit> {
         let is_replaced = patch.iter().any(is_replace_marker);
         let keys = self.keys;
         let mut list = match target.take() {
@@ -94,26 +96,31 @@ impl<'a> Merge<'a> {
         if is_keyless && !std::mem::take(&mut list).is_empty() {
             self.keyless.push(path.clone());
         }
+        // A manifest may repeat a key, as in env. Each repeat then stands for the next live item of that key.
+        let (mut last_of, mut has_repeats) = (HashMap::<Segment, usize>::new(), false);
         for item in patch.iter().filter(|item| !is_replace_marker(item)) {
             let name = keys.name(path, item);
-            let position = name.as_ref().and_then(|name| name.position(&list));
+            let start = name.as_ref().and_then(|name| last_of.get(name)).map_or(0, |last| last + 1);
+            has_repeats |= start > 0;
+            let position = name.as_ref().and_then(|name| Some(start + name.position(list.get(start..)?)?));
             match (name, item[PATCH] == "delete") {
                 (Some(Segment::Index(_)), _) => {
-                    return Err(Error::new(format!("an item of {path} lacks the fields that are the list's key")));
+                    return Err(Misfit(format!("an item of {path} lacks the fields that are the list's key")));
                 }
                 (None, true) => {
-                    return Err(Error::new(format!("{path} has no key to delete an item by: use --type json")));
+                    return Err(Misfit(format!("{path} has no key to delete an item by: use --type json")));
                 }
                 (_, true) => drop(position.map(|index| list.remove(index))),
                 (name, false) => {
-                    let at = path.child(name.unwrap_or(Segment::Index(list.len())));
                     let index = position.unwrap_or(list.len());
+                    last_of.extend(name.clone().filter(|_| self.is_ordered).map(|name| (name, index)));
+                    let at = path.child(name.unwrap_or(Segment::Index(list.len())));
                     list.extend(position.is_none().then_some(Value::Null));
                     list.get_mut(index).map(|slot| self.merge(slot, item, &at)).transpose()?;
                 }
             }
         }
-        if self.is_ordered && !is_keyless {
+        if self.is_ordered && !is_keyless && !has_repeats {
             edit::arrange(&mut list, patch, |item| keys.name(path, item).unwrap_or(Segment::Index(0)));
         }
         *target = list.into();

@@ -1,0 +1,72 @@
+//! The three-way merge of deployers that do not apply server-side: kubectl, Argo CD and Helm.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::body;
+pub use super::body::last_applied as recorded;
+use crate::diff::edit::{self, Misfit};
+use crate::diff::merge::{Keys, Merge};
+use crate::diff::{Delta, changes};
+use crate::fields::{FieldPath, ListKeys};
+use crate::object::ObjectKey;
+
+/// What kubectl removes if the next manifest lacks it: the manifest that it last applied. A Secret's `stringData` is
+/// not among that, since it is never stored.
+pub fn last_applied(live: &Value) -> Option<Value> {
+    let mut last = recorded(live)?;
+    last.as_object_mut()?.remove("stringData");
+    Some(body::clean(&last, &ObjectKey::of(live)?))
+}
+
+/// What goes from the live object, since the manifest has dropped it after the `last` one.
+fn dropped(last: &Value, manifest: &Value, keys: &ListKeys) -> Vec<FieldPath> {
+    let removed = changes(last, manifest, keys).into_iter().filter(|change| matches!(change.delta, Delta::Removed(_)));
+    let mut paths: Vec<_> = removed.map(|change| change.path).collect();
+    // A deployer adds its marks to the manifest that it sends, so that no file has them.
+    paths.retain(|path| edit::above_indexes(path) == *path && !body::is_mark(path));
+    // The one union that the server fills with defaults: they must go when another member is chosen.
+    if manifest["apiVersion"] == "apps/v1" && manifest["spec"]["strategy"]["type"] == "Recreate" {
+        paths.push(FieldPath::of(["spec", "strategy"]));
+    }
+    paths
+}
+
+/// The live object without what the manifest has dropped, and with all that it has.
+pub fn three_way(live: &Value, last: &Value, manifest: &Value) -> Result<Value, Misfit> {
+    let keys = ListKeys::of([live]);
+    let mut target = live.clone();
+    for path in dropped(last, manifest, &keys) {
+        edit::set(&mut target, &path, None)?;
+    }
+    Merge::new(Keys::Learnt(&keys), true).merge(&mut target, manifest, &FieldPath::root())?;
+    Ok(target)
+}
+
+/// [`three_way`] as a request.
+pub(super) struct Patch {
+    /// A JSON merge patch. It names its kind, by which a Secret's is known and masked.
+    pub body: Arc<Value>,
+    pub dropped: Vec<FieldPath>,
+}
+
+pub(super) fn patch(live: &Value, last: &Value, manifest: &Value) -> Option<Patch> {
+    // Charts render null for what is not set. A deployer fills the metadata with its marks, so no null is sent there.
+    let (mut last, mut manifest) = (last.clone(), manifest.clone());
+    body::drop_nulls(&mut last);
+    manifest.get_mut("metadata")?.as_object_mut()?.retain(|_, value| !value.is_null());
+    let (last, manifest) = (&last, &manifest);
+    let mut patch = merge_patch(live, &three_way(live, last, manifest).ok()?);
+    let fields = patch.as_object_mut()?;
+    fields.extend(["apiVersion", "kind"].map(|name| (name.to_owned(), manifest[name].clone())));
+    Some(Patch { body: Arc::new(patch), dropped: dropped(last, manifest, &ListKeys::of([live])) })
+}
+
+fn merge_patch(live: &Value, target: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (live, target) else { return target.clone() };
+    let removed = old.keys().filter(|name| !new.contains_key(*name)).map(|name| (name.clone(), Value::Null));
+    let changed = new.iter().filter(|(name, value)| old.get(*name) != Some(value));
+    let changed = changed.map(|(name, value)| (name.clone(), merge_patch(&live[name], value)));
+    removed.chain(changed).collect::<Map<_, _>>().into()
+}
