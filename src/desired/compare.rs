@@ -25,6 +25,9 @@ const ON_ITS_WAY: &str = "the dry run is on its way";
 /// Every cluster has this namespace, and hardly any gives it a LimitRange or an injector that would change an object.
 const STAND_IN: &str = "kube-public";
 
+/// The answer to a client-side patch, and the fields that it drops.
+type Patched = (Result<Arc<Reply>, Gap>, Vec<FieldPath>);
+
 /// Fails only if the live object cannot be read, or its schema is on its way. With no `manager`, it is chosen from the object.
 pub fn compare(view: &View, desired: &Desired, manager: Option<&str>) -> Result<Arc<Comparison>, Gap> {
     Comparer::new(view, manager).compare(desired)
@@ -197,9 +200,9 @@ impl<'a> Comparer<'a> {
         gap.failure().filter(is_invalid).cloned().map(Outcome::refused)
     }
 
-    /// The answer to the patch that a client-side deployer would send, and what it drops. Such a patch removes what the manifest
+    /// The answer to the patch that a client-side deployer would send. Such a patch removes what the manifest
     /// dropped, while a first server-side apply leaves it there to clash with what takes its place.
-    fn on_client_side(&self, case: &Case, manifest: &Value) -> Option<(Result<Arc<Reply>, Gap>, Vec<FieldPath>)> {
+    fn on_client_side(&self, case: &Case, manifest: &Value) -> Option<Patched> {
         let object =
             case.live.as_ref().filter(|live| self.manager.is_none() && manifest["apiVersion"] == *live.api_version)?;
         let released = self.finder.released(object).into_iter().find(|it| it.standing == Standing::Written);
