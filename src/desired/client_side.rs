@@ -9,8 +9,9 @@ pub use super::body::last_applied as recorded;
 use crate::diff::edit::{self, Misfit};
 use crate::diff::merge::{Keys, Merge};
 use crate::diff::{Delta, changes};
-use crate::fields::{FieldPath, ListKeys};
-use crate::object::ObjectKey;
+use crate::family;
+use crate::fields::{FieldPath, Keying, ListKeys};
+use crate::object::{GroupKind, ObjectKey, text};
 
 /// What kubectl removes if the next manifest lacks it: the manifest that it last applied. A Secret's `stringData` is
 /// not among that, since it is never stored.
@@ -18,6 +19,40 @@ pub fn last_applied(live: &Value) -> Option<Value> {
     let mut last = recorded(live)?;
     last.as_object_mut()?.remove("stringData");
     Some(body::clean(&last, &ObjectKey::of(live)?))
+}
+
+/// The lists of a Pod's spec, and of each of its containers, that kubectl merges, with their keys.
+const OF_PODS: &[(&str, &[&str])] = &[
+    ("containers", &["name"]),
+    ("initContainers", &["name"]),
+    ("volumes", &["name"]),
+    ("imagePullSecrets", &["name"]),
+    ("hostAliases", &["ip"]),
+];
+const OF_CONTAINERS: &[(&str, &[&str])] = &[
+    ("env", &["name"]),
+    ("ports", &["containerPort", "protocol"]),
+    ("volumeMounts", &["mountPath"]),
+    ("volumeDevices", &["devicePath"]),
+];
+
+/// managedFields give the key only of a list that somebody holds.
+fn keys_of(live: &Value) -> ListKeys {
+    let mut keys = ListKeys::of([live]);
+    let mut declare = |parent: &FieldPath, lists: &[(&str, &[&str])]| {
+        for (list, names) in lists {
+            keys.declare(&parent.field(*list), Keying::Keys(names.iter().map(ToString::to_string).collect()));
+        }
+    };
+    let kind = GroupKind::of(text(&live["apiVersion"]), text(&live["kind"]));
+    if let Some(pod) = family::pod_spec_path(&kind) {
+        declare(&pod, OF_PODS);
+        declare(&pod.field("containers"), OF_CONTAINERS);
+        declare(&pod.field("initContainers"), OF_CONTAINERS);
+    } else if kind.is("", "Service") {
+        declare(&FieldPath::of(["spec"]), &[("ports", &["port", "protocol"])]);
+    }
+    keys
 }
 
 /// What goes from the live object, since the manifest has dropped it after the `last` one.
@@ -35,7 +70,7 @@ fn dropped(last: &Value, manifest: &Value, keys: &ListKeys) -> Vec<FieldPath> {
 
 /// The live object without what the manifest has dropped, and with all that it has.
 pub fn three_way(live: &Value, last: &Value, manifest: &Value) -> Result<Value, Misfit> {
-    let keys = ListKeys::of([live]);
+    let keys = keys_of(live);
     let mut target = live.clone();
     for path in dropped(last, manifest, &keys) {
         edit::set(&mut target, &path, None)?;
@@ -60,7 +95,7 @@ pub(super) fn patch(live: &Value, last: &Value, manifest: &Value) -> Option<Patc
     let mut patch = merge_patch(live, &three_way(live, last, manifest).ok()?);
     let fields = patch.as_object_mut()?;
     fields.extend(["apiVersion", "kind"].map(|name| (name.to_owned(), manifest[name].clone())));
-    Some(Patch { body: Arc::new(patch), dropped: dropped(last, manifest, &ListKeys::of([live])) })
+    Some(Patch { body: Arc::new(patch), dropped: dropped(last, manifest, &keys_of(live)) })
 }
 
 fn merge_patch(live: &Value, target: &Value) -> Value {

@@ -30,7 +30,9 @@ impl Census {
     fn take(view: &View, namespace: Option<&str>) -> Self {
         let mut census = Self::default();
         for resource in view.catalog().resources() {
-            let is_collected = ["list", "watch", "delete"].iter().all(|verb| resource.allows(verb));
+            // A dump does not say which verbs a kind has.
+            let is_collected =
+                view.catalog().is_partial() || ["list", "watch", "delete"].iter().all(|verb| resource.allows(verb));
             let is_event = resource.kind.is_built_in() && &*resource.kind.kind == "Event";
             if !is_collected || is_event || (namespace.is_some() && !resource.namespaced) {
                 continue;

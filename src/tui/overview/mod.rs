@@ -19,7 +19,7 @@ use super::screen::{Job, Lens, Output, Place, Request, Screen};
 use crate::config::Action;
 use crate::diagnose::Scope;
 use crate::finding::Severity;
-use crate::object::{GroupKind, ObjectKey, State};
+use crate::object::{Credentials, GroupKind, ObjectKey, State};
 use crate::present::{Anchor, Line, Role, count, findings, width};
 use crate::store::{Resource, Store};
 
@@ -256,7 +256,9 @@ impl Screen for Overview {
             (Action::Crd, _, Some(resource)) if !resource.kind.is_built_in() => {
                 Request::Open(Place::Object(ObjectKey::new(GroupKind::crd(), None, &resource.full_name())))
             }
-            (Action::Copy, Some(finding), _) => Request::Copy(finding.summary.clone()),
+            (Action::Copy, Some(finding), _) => {
+                Request::Copy(Credentials::default().masked_sentence(&finding.summary, &[]).to_string())
+            }
             (Action::Copy, _, Some(resource)) => Request::Copy(resource.full_name()),
             (Action::Fix, finding @ Some(_), _) => diagnosis::fix(finding),
             (Action::Fix, _, Some(_)) => {

@@ -254,6 +254,12 @@ fn an_object_that_apply_made_follows_its_edited_manifest() {
     }
     let after = containers(&admin);
     assert!(after[1]["name"] == "relay" && after[2].is_null());
+    // A list that no manager holds is merged all the same.
+    admin.kubectl("set env deploy/web -c relay THEIRS=1").ok();
+    admin.kubectl("patch deploy/web --type merge -p 'metadata: {managedFields: [{}]}'").ok();
+    let manifest = WEB.replace("name: proxy", "name: relay, env: [{name: OURS, value: a}]");
+    admin.command("apply -f - --yes").stdin(manifest).run().ok();
+    assert_eq!(containers(&admin)[1]["env"].as_array().unwrap().len(), 2);
 }
 
 #[test]
