@@ -131,7 +131,8 @@ impl<'a> Collector<'a> {
             if is_routine(kind) {
                 aftermath.cautions.push(format!("Deleted with it: {} {}.", kind.kind, some_of(&names)));
             } else {
-                let data = recreate::holds_data(kind).map(|data| format!(", which destroys {data}")).unwrap_or_default();
+                let data =
+                    recreate::holds_data(kind).map(|data| format!(", which destroys {data}")).unwrap_or_default();
                 aftermath.losses.push(Loss::new(format!(
                     "{} {} would be deleted with it{data}",
                     kind.kind,
