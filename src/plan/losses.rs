@@ -155,6 +155,17 @@ pub fn of_apply(before: &Value, after: &Value, manifest: &Value, is_named: impl 
     dropped.into_iter().filter(is_lost).map(lose).collect()
 }
 
+/// What a manager holds in another version, and so cannot be sent again in this one. The dry run of Kubernetes 1.25 may
+/// not show that it goes.
+pub fn of_other_version(live: &Value, entry: &Entry) -> Vec<Loss> {
+    if entry.api_version == text(&live["apiVersion"]) {
+        return Vec::new();
+    }
+    let fate = format!("was applied in {}, and this version has no place for it: it may be removed", entry.api_version);
+    let unseen = entry.fields.leaves().into_iter().filter(|path| path.get(live).is_none());
+    unseen.map(|path| Loss::of(&path, &fate).for_good()).collect()
+}
+
 /// The server answers 200 and forgets every manager when it cannot work them out.
 pub fn wiped(live: &Value, result: &Value) -> Option<Loss> {
     let is_untracked = items(&result["metadata"]["managedFields"]).is_empty();

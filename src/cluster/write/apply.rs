@@ -102,6 +102,9 @@ impl Job {
             let is_replaced = edit::overlapping(&omitted.replaced);
             let is_named = |path: &FieldPath| may_go(path) || is_replaced(path);
             ready.step.lose(losses::of_apply(&ready.before, &ready.after, &as_written, is_named));
+            if let Some(entry) = ownership.entry(&writer).filter(|_| chosen.is_none() && !kind.versions_agree()) {
+                ready.step.lose(losses::of_other_version(&ready.live, entry));
+            }
             if writer.name == FLUX && chosen.is_none() {
                 keep_from_flux(&mut ready, &writer);
             }
