@@ -197,8 +197,12 @@ fn is_destructive(step: &Step) -> bool {
 
 /// The first few of some things, for a sentence.
 pub(crate) fn some_of<T: Display>(things: &[T]) -> String {
-    let shown = things.iter().take(4).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    match things.len().saturating_sub(4) {
+    at_most(4, things)
+}
+
+pub(super) fn at_most<T: Display>(most: usize, things: &[T]) -> String {
+    let shown = things.iter().take(most).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match things.len().saturating_sub(most) {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Aftermath, Deletion, Effect, by_name, is_gone, retention};
-use crate::object::{GroupKind, Name, Object, ObjectKey, items, text};
+use crate::object::{GroupKind, Name, Object, ObjectKey, Owner, items, text};
 use crate::plan::record::uid;
 use crate::plan::{Loss, recreate, some_of};
 use crate::store::{Query, View};
@@ -85,7 +85,11 @@ impl<'a> Collector<'a> {
         if owners == items(&before["metadata"]["ownerReferences"]) {
             return Vec::new();
         }
-        let dead: Vec<_> = owners.iter().filter(|owner| self.is_dead(key, owner)).collect();
+        let is_dead = |owner: &&Value| {
+            let kind = GroupKind::of(text(&owner["apiVersion"]), text(&owner["kind"]));
+            self.is_dead(key, kind, text(&owner["name"]), text(&owner["uid"]))
+        };
+        let dead: Vec<_> = owners.iter().filter(is_dead).collect();
         if dead.len() < owners.len() {
             return Vec::new();
         }
@@ -93,14 +97,13 @@ impl<'a> Collector<'a> {
     }
 
     /// The collector leaves an object alone if it cannot look its owner up.
-    fn is_dead(&self, child: &ObjectKey, owner: &Value) -> bool {
-        let kind = GroupKind::of(text(&owner["apiVersion"]), text(&owner["kind"]));
+    fn is_dead(&self, child: &ObjectKey, kind: GroupKind, name: &str, uid: &str) -> bool {
         let Some(resource) = self.view.catalog().get(&kind) else { return false };
         if resource.namespaced && child.namespace.is_none() {
             return false;
         }
         let namespace = child.namespace.as_deref().filter(|_| resource.namespaced);
-        is_gone(self.view, &ObjectKey::new(kind, namespace, text(&owner["name"])), owner)
+        is_gone(self.view, &ObjectKey::new(kind, namespace, name), uid)
     }
 
     fn cascade(&mut self, key: &ObjectKey, object: &Value, aftermath: &mut Aftermath) {
@@ -161,8 +164,9 @@ impl<'a> Collector<'a> {
         while let Some(owner) = next.pop() {
             for child in census.by_owner.get(&owner).into_iter().flatten() {
                 let has_no_owner = child.owners.iter().all(|owner| {
-                    let reference = || serde_json::json!({"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid});
-                    gone.contains(&owner.uid) || self.is_dead(&child.key, &reference()) || self.is_named(child, owner)
+                    gone.contains(&owner.uid)
+                        || self.is_dead(&child.key, owner.group_kind(), &owner.name, &owner.uid)
+                        || self.is_named(child, owner)
                 });
                 if has_no_owner && gone.insert(child.uid.clone()) {
                     doomed.insert(child.key.clone());
@@ -174,7 +178,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Whether another part of the same write deletes this owner.
-    fn is_named(&self, child: &Object, owner: &crate::object::Owner) -> bool {
+    fn is_named(&self, child: &Object, owner: &Owner) -> bool {
         let key = |namespace| ObjectKey::new(owner.group_kind(), namespace, &owner.name);
         self.named.contains(&key(child.namespace())) || self.named.contains(&key(None))
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Loss;
-use crate::object::{ObjectKey, text};
+use crate::object::ObjectKey;
 use crate::store::{Lookup, View};
 
 /// A loss names this many objects, and counts the rest.
@@ -66,18 +66,14 @@ pub fn of(view: &View, effects: &[Effect]) -> Vec<Aftermath> {
 }
 
 /// Whether the object that a reference names by its uid is known to be gone, or to be going.
-fn is_gone(view: &View, key: &ObjectKey, reference: &Value) -> bool {
+fn is_gone(view: &View, key: &ObjectKey, uid: &str) -> bool {
     match view.get_metadata(key) {
-        Lookup::Found(found) => *found.uid != *text(&reference["uid"]) || found.deleting_since.is_some(),
+        Lookup::Found(found) => *found.uid != *uid || found.deleting_since.is_some(),
         Lookup::Absent => true,
         Lookup::Unknown(_) => false,
     }
 }
 
 fn by_name<T: Display>(things: &[T]) -> String {
-    let named = things.iter().take(MOST_NAMED).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    match things.len().saturating_sub(MOST_NAMED) {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
+    super::review::at_most(MOST_NAMED, things)
 }

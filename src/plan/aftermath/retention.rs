@@ -137,7 +137,7 @@ fn of_reclaiming(view: &View, before: &Value, after: &Value) -> Option<String> {
     let key =
         ObjectKey::new(GroupKind::core("PersistentVolumeClaim"), claim["namespace"].as_str(), text(&claim["name"]));
     let is_released = before["status"]["phase"] == "Released" && old["claimRef"] == *claim;
-    (is_released || is_gone(view, &key, claim)).then(|| {
+    (is_released || is_gone(view, &key, text(&claim["uid"]))).then(|| {
         format!(
             "the data on the volume would be destroyed: its claim {} is gone, and the reclaim policy is {}",
             key.name,
