@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    kubectl_operand::cli::main()
+    kubectl_operand::ui::cli::main()
 }

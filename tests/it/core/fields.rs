@@ -1,4 +1,4 @@
-use kubectl_operand::fields::{FieldPath, Segment};
+use kubectl_operand::model::fields::{FieldPath, Segment};
 use serde_json::{Value, json};
 
 use super::{Shop, deployment};

@@ -1,43 +1,67 @@
+use std::collections::HashMap;
 use std::path::Path;
 
-/// Each layer's modules, in the order in which they may import each other, and the crates that it must not know.
-const LAYERS: &[(&str, &[&str])] = &[
-    ("object yaml fields schema refusal", &["tokio", "ratatui", "crossterm", "http"]),
-    (
-        "store definitions logs diff family desired timeline plan finding drift diagnose",
-        &["tokio", "ratatui", "crossterm", "http"],
-    ),
-    ("config journal archive cluster", &["ratatui", "crossterm"]),
-    ("present", &["tokio", "ratatui", "crossterm", "http"]),
-    ("tui", &["http"]),
-    ("cli", &["http", "ratatui"]),
+use regex::Regex;
+
+const PURE: &[&str] = &["tokio", "ratatui", "crossterm", "http"];
+
+/// Each folder's modules, in the order in which they may import each other, and the crates that they must not know.
+const LAYERS: &[(&str, &str, &[&str])] = &[
+    ("model", "text object yaml fields schema refusal", PURE),
+    ("analysis", "store definitions logs diff family desired timeline plan finding drift diagnose", PURE),
+    ("io", "config journal archive cluster", &["ratatui", "crossterm"]),
+    ("ui", "present", PURE),
+    ("ui", "tui", &["http"]),
+    ("ui", "cli", &["http", "ratatui"]),
 ];
+
+/// Each Rust file, by its path below `src`.
+fn sources() -> Vec<(String, String)> {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let paths = walkdir::WalkDir::new(&source).into_iter().map(|entry| entry.unwrap().into_path());
+    let read = |path: &Path| {
+        let name = path.strip_prefix(&source).unwrap().to_str().unwrap().replace('\\', "/");
+        (name, std::fs::read_to_string(path).unwrap())
+    };
+    let files: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|end| end == "rs")).map(|path| read(&path)).collect();
+    assert!(files.len() > 50);
+    files
+}
 
 #[test]
 fn a_module_imports_only_those_before_it() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let mut files = 0;
-    for entry in walkdir::WalkDir::new(&source).into_iter().map(Result::unwrap) {
-        let module = entry
-            .path()
-            .strip_prefix(&source)
-            .unwrap()
-            .iter()
-            .next()
-            .map(|top| top.to_str().unwrap().trim_end_matches(".rs"));
-        let Some(module) = module.filter(|module| {
-            !["lib", "main"].contains(module) && entry.path().extension().is_some_and(|end| end == "rs")
-        }) else {
-            continue;
-        };
-        let mut later = LAYERS.iter().flat_map(|(modules, crates)| modules.split(' ').map(move |name| (name, *crates)));
-        let (_, crates) = later.find(|(name, _)| *name == module).unwrap_or_else(|| panic!("{module} is in no layer"));
-        let below = later.map(|(module, _)| format!(r"crate::(\{{[^;]*\b)?{module}\b"));
+    let modules =
+        LAYERS.iter().flat_map(|(layer, names, crates)| names.split(' ').map(move |name| (*layer, name, *crates)));
+    let modules: Vec<_> = modules.collect();
+    let mut forbidden = HashMap::new();
+    for (index, (layer, name, crates)) in modules.iter().enumerate() {
+        let later =
+            modules[index + 1..].iter().map(|(layer, name, _)| format!(r"crate::{layer}::(\{{[^;]*\b)?{name}\b"));
         let foreign = crates.iter().map(|name| format!(r"(^|[^:\w]){name}::"));
-        let forbidden = regex::Regex::new(&below.chain(foreign).collect::<Vec<_>>().join("|")).unwrap();
-        let text = std::fs::read_to_string(entry.path()).unwrap();
-        assert_eq!(forbidden.find(&text).map(|found| found.as_str()), None, "in {}", entry.path().display());
-        files += 1;
+        forbidden.insert((*layer, *name), Regex::new(&later.chain(foreign).collect::<Vec<_>>().join("|")).unwrap());
     }
-    assert!(files > 50);
+    for (path, text) in sources() {
+        let [layer, module, ..] = path.trim_end_matches(".rs").split('/').collect::<Vec<_>>()[..] else { continue };
+        if module != "mod" {
+            let pattern = forbidden.get(&(layer, module)).unwrap_or_else(|| panic!("{path} is in no layer"));
+            assert_eq!(pattern.find(&text).map(|found| found.as_str()), None, "in {path}");
+        }
+    }
+}
+
+#[test]
+fn no_two_types_share_a_name() {
+    let definition = Regex::new(r"(?m)^(?:pub(?:\([a-z: ]+\))? )?(?:struct|enum|trait|type) (\w+)").unwrap();
+    let mut homes = HashMap::new();
+    let mut shared = Vec::new();
+    for (path, text) in sources() {
+        for found in definition.captures_iter(&text) {
+            // One file may define a type once for each platform.
+            if let Some(other) = homes.insert(found[1].to_owned(), path.clone()).filter(|other| *other != path) {
+                shared.push(format!("{} in {other} and {path}", &found[1]));
+            }
+        }
+    }
+    assert_eq!(shared, Vec::<String>::new());
 }

@@ -1,7 +1,7 @@
 //! A printed command acts on the cluster that was asked about, and its advice names what it destroys.
 
-use kubectl_operand::object::{GroupKind, State};
-use kubectl_operand::present::findings;
+use kubectl_operand::model::object::{GroupKind, State};
+use kubectl_operand::ui::present::findings;
 use serde_json::{Value, json};
 
 use super::releases::{why, workload};

@@ -1,7 +1,7 @@
 //! No fix deletes on a guess, and advice says what it costs.
 
-use kubectl_operand::finding::{Code, Finding, Severity};
-use kubectl_operand::plan::Repair;
+use kubectl_operand::analysis::finding::{Code, Finding, Severity};
+use kubectl_operand::analysis::plan::Repair;
 
 use super::rules::{operator, thing};
 use super::scene::Scene;

@@ -1,6 +1,6 @@
 //! Where each rule about state draws its line.
 
-use kubectl_operand::present::findings::{self, Fixer};
+use kubectl_operand::ui::present::findings::{self, Fixer};
 
 use super::scene::Scene;
 
@@ -134,8 +134,8 @@ fn olm_is_heard_in_whichever_object_it_speaks() {
     };
     check(&(subscription("{}") + &group("one")), &[]);
     check(&(subscription("{}") + &group("one") + &group("two")), &["upgrade-blocked Subscription/s"]);
-    let mut elsewhere = kubectl_operand::yaml::value(&group("one")).unwrap();
-    let mut alone = kubectl_operand::yaml::value(&subscription("{}")).unwrap();
+    let mut elsewhere = kubectl_operand::model::yaml::value(&group("one")).unwrap();
+    let mut alone = kubectl_operand::model::yaml::value(&subscription("{}")).unwrap();
     (elsewhere["metadata"]["namespace"], alone["metadata"]["namespace"]) = ("b".into(), "a".into());
     assert!(Scene::new(&[elsewhere, alone]).alarms()[0].summary.contains("no OperatorGroup"));
     let superseded = "{apiVersion: operators.coreos.com/v1alpha1, kind: InstallPlan, metadata: {name: old}, status: {phase: Failed}}";
@@ -314,7 +314,7 @@ fn an_audited_refusal_is_a_finding_whatever_its_words() {
             "responseStatus": {"code": code, "message": message}, "stageTimestamp": "2030-01-01T11:59:00Z"});
         let mut scene = Scene::of(&(operator(1, "--x", "11:59:58") + &thing("t", 2, "10:00:00", "10:00:00")));
         scene.inputs.audit =
-            Some(kubectl_operand::logs::Digest::of_audit_log(format!("{event}\n").as_bytes()).unwrap());
+            Some(kubectl_operand::analysis::logs::Digest::of_audit_log(format!("{event}\n").as_bytes()).unwrap());
         scene.alarms_of_thing()
     };
     let found = alarms(403, r#"pods "t-0" is forbidden: pod rejected: RuntimeClass "kata" not found"#);

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use kubectl_operand::diagnose::{self, Inputs, Report, Scope};
-use kubectl_operand::finding::Finding;
-use kubectl_operand::logs::Digest;
-use kubectl_operand::object::{GroupKind, Object, ObjectKey, Selector};
-use kubectl_operand::store::{Catalog, Event, Origin, Query, Resource, Store};
+use kubectl_operand::analysis::diagnose::{self, Inputs, Report, Scope};
+use kubectl_operand::analysis::finding::Finding;
+use kubectl_operand::analysis::logs::Digest;
+use kubectl_operand::analysis::store::{Catalog, Origin, Query, Resource, Store, StoreEvent};
+use kubectl_operand::model::object::{GroupKind, Object, ObjectKey, Selector};
 use serde_json::{Value, json};
 
 pub struct Scene {
@@ -43,7 +43,7 @@ impl Scene {
             inputs: Inputs::default(),
         };
         let catalog = Catalog::new(objects.iter().map(resource), BTreeMap::new());
-        scene.store.apply(scene.now, Event::Catalog(catalog.into()));
+        scene.store.apply(scene.now, StoreEvent::Catalog(catalog.into()));
         kinds.into_iter().for_each(|(kind, objects)| scene.list(kind, objects));
         scene
     }
@@ -51,7 +51,7 @@ impl Scene {
     /// YAML documents, to which a uid and the namespace `a` are added.
     pub fn of(yaml: &str) -> Self {
         let complete = |text: &str| {
-            let mut value = kubectl_operand::yaml::value(text).unwrap();
+            let mut value = kubectl_operand::model::yaml::value(text).unwrap();
             value["metadata"]["uid"] = value["metadata"]["name"].clone();
             if !value["kind"].as_str().unwrap().starts_with("Cluster") || value["kind"] == "ClusterServiceVersion" {
                 value["metadata"]["namespace"] = "a".into();
@@ -90,15 +90,15 @@ impl Scene {
 
     fn list(&mut self, kind: GroupKind, objects: Vec<Arc<Object>>) {
         let query = Query::new(kind, None);
-        self.store.apply(self.now, Event::Page { query: query.clone(), objects, first: true });
-        self.store.apply(self.now, Event::Listed { query });
+        self.store.apply(self.now, StoreEvent::Page { query: query.clone(), objects, first: true });
+        self.store.apply(self.now, StoreEvent::Listed { query });
     }
 
     /// A watch brings this version, so many milliseconds after the last.
     pub fn change(&mut self, milliseconds: i64, value: &Value) {
         self.now += SignedDuration::from_millis(milliseconds);
         let object = object(value);
-        self.store.apply(self.now, Event::Changed { query: Query::new(object.kind().clone(), None), object });
+        self.store.apply(self.now, StoreEvent::Changed { query: Query::new(object.kind().clone(), None), object });
     }
 
     /// A new list finds this version, the only one of its kind.

@@ -1,7 +1,8 @@
 //! Authors and rows, from the managedFields that a real server keeps.
 
-use kubectl_operand::object::ObjectKey;
-use kubectl_operand::{present, timeline};
+use kubectl_operand::analysis::timeline;
+use kubectl_operand::model::object::ObjectKey;
+use kubectl_operand::ui::present;
 use serde_json::{Value, json};
 
 use super::scene::Scene;

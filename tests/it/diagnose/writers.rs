@@ -1,7 +1,8 @@
 //! Where each rule about writers draws its line, on a watch and in an audit log.
 
-use kubectl_operand::object::{GroupKind, ObjectKey};
-use kubectl_operand::{present, timeline};
+use kubectl_operand::analysis::timeline;
+use kubectl_operand::model::object::{GroupKind, ObjectKey};
+use kubectl_operand::ui::present;
 use serde_json::{Value, json};
 
 use super::scene::Scene;

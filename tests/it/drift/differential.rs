@@ -1,7 +1,7 @@
 //! Our offline verdict against the server's, over generated schemas and values.
 
-use kubectl_operand::schema::{Crd, ListType, Schema};
-use kubectl_operand::yaml;
+use kubectl_operand::model::schema::{Crd, ListType, Schema};
+use kubectl_operand::model::yaml;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::{Map, Value, json};

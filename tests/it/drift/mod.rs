@@ -5,7 +5,7 @@ mod live;
 mod release;
 mod written;
 
-use kubectl_operand::yaml;
+use kubectl_operand::model::yaml;
 use serde_json::{Value, json};
 
 use crate::support::*;

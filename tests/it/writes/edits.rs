@@ -1,9 +1,9 @@
 //! What the UI's keys ask of the library.
 
-use kubectl_operand::cluster::Driver;
-use kubectl_operand::object::Detail;
-use kubectl_operand::plan::{self, Choice, Repair, editor};
-use kubectl_operand::store::{Origin, Store, View};
+use kubectl_operand::analysis::plan::{self, Repair, Suggested, editor};
+use kubectl_operand::analysis::store::{Origin, Store, View};
+use kubectl_operand::io::cluster::Driver;
+use kubectl_operand::model::object::Detail;
 
 use super::*;
 
@@ -78,7 +78,7 @@ fn an_object_that_was_seen_to_go_is_restored_with_its_managers() {
     screen.until(|view| view.get(&key).found());
     admin.kubectl("delete cm a").ok();
     let restore = screen.until(|view| match plan::repairs_for(view, &key).pop()?.choice {
-        Choice::Write(intent @ Intent::Repair(Repair::Restore { .. })) => Some(intent),
+        Suggested::Write(intent @ Intent::Repair(Repair::Restore { .. })) => Some(intent),
         _ => None,
     });
     let part = Object::decode(original.to_string().as_bytes(), None, Detail::Metadata).unwrap();

@@ -16,10 +16,10 @@ mod webhooks;
 
 use std::sync::Arc;
 
-use kubectl_operand::cluster::write::{Consent, End, Outcome, Writer};
-use kubectl_operand::cluster::{Cluster, Flags, Mode};
-use kubectl_operand::object::Object;
-use kubectl_operand::plan::{Intent, Repair};
+use kubectl_operand::analysis::plan::{Intent, Repair};
+use kubectl_operand::io::cluster::write::{Consent, End, WriteOutcome, Writer};
+use kubectl_operand::io::cluster::{Cluster, Flags, Mode};
+use kubectl_operand::model::object::Object;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -185,7 +185,7 @@ impl Desk {
     }
 
     #[track_caller]
-    fn preview(&self, intent: Intent) -> kubectl_operand::cluster::write::Preview {
+    fn preview(&self, intent: Intent) -> kubectl_operand::io::cluster::write::Preview {
         self.runtime.block_on(self.writer.preview(intent)).unwrap()
     }
 
@@ -196,7 +196,7 @@ impl Desk {
 }
 
 #[track_caller]
-fn assert_done(outcome: &Outcome) {
+fn assert_done(outcome: &WriteOutcome) {
     match &outcome.end {
         End::Done => {}
         End::Changed(preview) => panic!("reviewed again: {:?}", preview.review()),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::StreamExt;
-use kubectl_operand::plan::PatchType;
+use kubectl_operand::analysis::plan::PatchType;
 
 use super::*;
 

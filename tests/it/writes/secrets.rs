@@ -1,4 +1,4 @@
-use kubectl_operand::plan::{Undoable, editor};
+use kubectl_operand::analysis::plan::{Undoable, editor};
 
 use super::*;
 

@@ -1,0 +1,275 @@
+//! Helm's release records: what a revision rendered, and the CRDs of its chart.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use base64::prelude::*;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Authority, Desired, DesiredSource, ManifestFile, Manifests, body};
+use crate::analysis::store::{Gap, Query, View};
+use crate::model::object::encoding::{self, MAX_RELEASE, Unreadable};
+use crate::model::object::{Credentials, GroupKind, Name, Object, ObjectKey, Selector, items, secret, text, timestamp};
+use crate::model::schema::Crd;
+use crate::model::yaml;
+
+/// The kinds that Helm's two storage drivers use.
+const DRIVERS: [&str; 2] = ["Secret", "ConfigMap"];
+const CRDS: &str = "crds/";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Revision {
+    /// Where the record is kept.
+    pub namespace: Name,
+    pub name: Name,
+    pub number: u64,
+    pub status: Name,
+}
+
+impl Revision {
+    /// From the labels of a record, whose metadata will do.
+    pub fn of(record: &Object) -> Option<Self> {
+        Some(Self {
+            namespace: record.key.namespace.clone()?,
+            name: record.label("name")?.into(),
+            number: record.label("version")?.parse().ok()?,
+            status: record.label("status")?.into(),
+        })
+    }
+
+    /// The namespace and name of each release that an object may belong to.
+    pub fn releases_of(object: &Object) -> Vec<(Name, Name)> {
+        releases_of(object)
+    }
+
+    /// Whether it holds what was attempted, and not what was written.
+    pub fn is_unfinished(&self) -> bool {
+        &*self.status == "failed" || self.status.starts_with("pending")
+    }
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Helm release {}/{}, revision {}", self.namespace, self.name, self.number)?;
+        if self.is_unfinished() { write!(f, " ({})", self.status) } else { Ok(()) }
+    }
+}
+
+/// The namespace of a release's records, and its name.
+pub(super) type ReleaseId = (Name, Name);
+pub(super) type Records = HashMap<ReleaseId, Vec<(Revision, Arc<Object>)>>;
+
+pub(super) struct Rendered {
+    pub revision: Revision,
+    pub manifests: Manifests,
+}
+
+impl Rendered {
+    pub fn desired(&self, key: &ObjectKey) -> Option<Desired> {
+        let standing = if self.revision.is_unfinished() { Authority::Wanted } else { Authority::Written };
+        Some(Desired::of_manifest(self.manifests.get(key)?, DesiredSource::Helm(self.revision.clone()), standing))
+    }
+}
+
+/// Where the records of an object's release may be. Flux keeps them beside its own resource.
+pub(super) fn releases_of(object: &Object) -> Vec<ReleaseId> {
+    let Some(name) = object.annotation("meta.helm.sh/release-name") else { return Vec::new() };
+    let own = object.annotation("meta.helm.sh/release-namespace");
+    let mut namespaces: Vec<_> =
+        own.as_deref().into_iter().chain(object.label("helm.toolkit.fluxcd.io/namespace")).collect();
+    namespaces.dedup();
+    namespaces.into_iter().map(|namespace| (namespace.into(), Name::from(&*name))).collect()
+}
+
+/// The metadata of the records in a namespace, which is small beside their content.
+pub(super) fn records(view: &View, namespace: Option<&str>) -> Records {
+    let query =
+        |kind| Query::new(GroupKind::core(kind), namespace).labelled(Selector::equal([("owner", "helm")])).metadata();
+    let records = DRIVERS.into_iter().flat_map(|kind| view.list(query(kind)).objects);
+    let mut releases = Records::new();
+    for (revision, record) in records.filter_map(|record| Some((Revision::of(&record)?, record))) {
+        releases.entry((revision.namespace.clone(), revision.name.clone())).or_default().push((revision, record));
+    }
+    releases
+}
+
+/// The revisions that count, the newest first: the last if it is unfinished, and the deployed one.
+pub(super) fn current(
+    view: &View,
+    records: &[(Revision, Arc<Object>)],
+) -> Vec<Arc<Result<Rendered, (Revision, Unreadable)>>> {
+    let number = |(revision, _): &&(Revision, _)| revision.number;
+    let attempted = records.iter().max_by_key(number).filter(|(revision, _)| revision.is_unfinished());
+    let deployed = records.iter().filter(|(revision, _)| &*revision.status == "deployed").max_by_key(number);
+    let rendered = attempted.into_iter().chain(deployed).filter_map(|(revision, record)| {
+        let record = view.get(&record.key).found()?;
+        let catalog = view.catalog();
+        Some(view.memo((identity(&record), revision, catalog.resources().len()), || {
+            #[derive(Deserialize)]
+            struct Release {
+                #[serde(default)]
+                manifest: String,
+                namespace: Option<String>,
+            }
+            let release: Release = decode(&record).map_err(|reason| (revision.clone(), reason))?;
+            let home = release.namespace.as_deref().unwrap_or(&revision.namespace);
+            let manifests = Manifests::new(&[ManifestFile::new(&revision.name, release.manifest)], catalog, home);
+            Ok(Rendered { revision: revision.clone(), manifests })
+        }))
+    });
+    rendered.collect()
+}
+
+/// Records are large, so they are not hashed.
+fn identity(record: &Object) -> (&ObjectKey, &str, &str) {
+    (&record.key, &record.uid, &record.resource_version)
+}
+
+fn decode<T: DeserializeOwned>(record: &Object) -> Result<T, Unreadable> {
+    let value = record.unmasked();
+    let stored = text(&value["data"]["release"]).as_bytes();
+    let packed = if record.kind().is("", "Secret") { encoding::base64(stored)? } else { stored.to_vec() };
+    serde_json::from_slice(&encoding::unpack(&packed, MAX_RELEASE)?).map_err(|_| Unreadable::Unknown)
+}
+
+/// What Helm says of a revision.
+#[derive(Clone, Debug)]
+pub struct ReleaseInfo {
+    pub revision: Revision,
+    /// For a failed revision, the error. It may quote what was sent.
+    pub description: String,
+    pub last_deployed: Option<jiff::Timestamp>,
+    /// `NAME-VERSION`.
+    pub chart: String,
+}
+
+/// Reads a whole record.
+pub fn release_info(view: &View, record: &Object) -> Option<ReleaseInfo> {
+    #[derive(Deserialize)]
+    struct Release {
+        info: Value,
+        chart: Option<Chart>,
+    }
+    #[derive(Deserialize)]
+    struct Chart {
+        metadata: Value,
+    }
+    let read = || {
+        let (revision, Release { info, chart }) = (Revision::of(record)?, decode(record).ok()?);
+        let chart =
+            chart.map(|chart| format!("{}-{}", text(&chart.metadata["name"]), text(&chart.metadata["version"])));
+        Some(ReleaseInfo {
+            revision,
+            description: secret::scrub(text(&info["description"])).into_owned(),
+            last_deployed: timestamp(&info["last_deployed"]),
+            chart: chart.unwrap_or_default(),
+        })
+    };
+    Option::clone(&view.memo(identity(record), read))
+}
+
+/// A record that is safe to pass on. It holds what is read here of CRDs and of the objects that are wanted, with
+/// credentials masked, and none of the chart's values. Any other object gives `None`.
+pub fn redacted_record(
+    record: &Object,
+    credentials: &mut Credentials,
+    is_wanted: impl Fn(&ObjectKey) -> bool,
+) -> Option<Value> {
+    let mut value = secret::is_helm_record(record).then(|| record.value())?;
+    credentials.mask(&mut value);
+    let slot = value.pointer_mut("/data/release")?;
+    let release = decode(record).ok().map(|release| redacted(&release, credentials, is_wanted));
+    let packed = release.and_then(|release| encoding::pack(&release)).unwrap_or_default();
+    *slot = if record.kind().is("", "Secret") { BASE64_STANDARD.encode(packed) } else { packed }.into();
+    Some(value)
+}
+
+fn redacted(release: &Value, credentials: &mut Credentials, is_wanted: impl Fn(&ObjectKey) -> bool) -> Value {
+    let (info, chart) = (&release["info"], &release["chart"]);
+    let documents: Vec<_> = yaml::documents(text(&release["manifest"]).as_bytes()).into_iter().flatten().collect();
+    credentials.learn(release["config"].clone());
+    documents.iter().for_each(|document| credentials.learn(document.value.clone()));
+    let is_kept = |manifest: &Value| {
+        let Some(key) = ObjectKey::of(manifest) else { return false };
+        let at_home = ObjectKey::new(key.kind.clone(), release["namespace"].as_str(), &key.name);
+        Crd::is_crd(manifest) || is_wanted(&key) || key.namespace.is_none() && is_wanted(&at_home)
+    };
+    let mut manifest = String::new();
+    for document in documents {
+        let list = document.value["items"].as_array().filter(|_| text(&document.value["kind"]).ends_with("List"));
+        for value in list.map_or(std::slice::from_ref(&document.value), Vec::as_slice).iter().filter(|it| is_kept(it)) {
+            let mut value = body::masked(value.clone());
+            credentials.mask(&mut value);
+            manifest.push_str(&format!("{value}\n"));
+        }
+    }
+    let crds: Vec<_> = items(&chart["files"]).iter().filter(|file| text(&file["name"]).starts_with(CRDS)).collect();
+    json!({
+        "namespace": release["namespace"],
+        "manifest": manifest,
+        "info": {"description": credentials.masked(text(&info["description"])), "last_deployed": info["last_deployed"]},
+        "chart": {"metadata": {"name": chart["metadata"]["name"], "version": chart["metadata"]["version"]}, "files": crds},
+    })
+}
+
+/// A CRD from a chart's `crds/` folder, which Helm installs once and never upgrades.
+#[derive(Clone)]
+pub struct ReleaseCrd {
+    pub revision: Revision,
+    pub file: String,
+    pub value: Arc<Value>,
+    /// Changes whenever the value does.
+    pub stamp: u64,
+}
+
+/// The CRDs of the deployed releases in the namespaces `near`. Those CRDs carry no mark of their release,
+/// so with no namespaces all are searched, or `namespace` for a user who may not do that.
+pub fn helm_crds(view: &View, near: &[String], namespace: Option<&str>) -> Vec<ReleaseCrd> {
+    let deployed = Selector::equal([("owner", "helm"), ("status", "deployed")]);
+    let records = DRIVERS.into_iter().flat_map(|kind| {
+        // Records are large and seldom change, so a watch costs less than sweeps.
+        let list = |namespace: Option<&str>| {
+            view.list(Query::new(GroupKind::core(kind), namespace).labelled(deployed.clone()))
+        };
+        if !near.is_empty() {
+            return near.iter().flat_map(|namespace| list(Some(namespace)).objects).collect();
+        }
+        let everywhere = list(None);
+        let is_barred = namespace.is_some() && everywhere.gap.as_ref().is_some_and(Gap::is_forbidden);
+        if is_barred { list(namespace).objects } else { everywhere.objects }
+    });
+    records
+        .flat_map(|record| Vec::clone(&view.memo(identity(&record), || crds_in(view, &record).unwrap_or_default())))
+        .collect()
+}
+
+fn crds_in(view: &View, record: &Object) -> Option<Vec<ReleaseCrd>> {
+    #[derive(Deserialize)]
+    struct Release {
+        chart: Chart,
+    }
+    #[derive(Deserialize)]
+    struct Chart {
+        files: Option<Vec<ChartFile>>,
+    }
+    #[derive(Deserialize)]
+    struct ChartFile {
+        name: String,
+        data: Option<String>,
+    }
+    let revision = Revision::of(record)?;
+    let files = decode::<Release>(record).ok()?.chart.files?.into_iter().filter(|file| file.name.starts_with(CRDS));
+    let files =
+        files.filter_map(|file| Some(ManifestFile::new(&file.name, encoding::base64(file.data?.as_bytes()).ok()?)));
+    let manifests = Manifests::new(&files.collect::<Vec<_>>(), view.catalog(), &revision.namespace);
+    let crds = manifests.iter().filter(|manifest| Crd::is_crd(&manifest.value)).map(|manifest| ReleaseCrd {
+        revision: revision.clone(),
+        file: manifest.file.to_string(),
+        value: manifest.value.clone(),
+        stamp: manifest.stamp,
+    });
+    Some(crds.collect())
+}

@@ -1,0 +1,38 @@
+//! What an object should be, by the word of a file or of the cluster itself, and how the live one differs.
+
+mod annotations;
+mod body;
+pub(crate) mod client_side;
+mod compare;
+mod comparison;
+mod defaults;
+mod embedded;
+mod finder;
+pub mod handling;
+mod helm;
+mod leftover_fields;
+mod manifests;
+mod omitted;
+mod predict;
+mod prepare;
+mod refused_fields;
+pub mod releases;
+mod rollout;
+mod source;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+pub use annotations::recorded;
+pub use body::{KUBECTL, LAST_APPLIED, applier, clean, encode_string_data, is_mark, keep_marks, placed};
+pub use compare::{compare, refusal_in};
+pub use comparison::{Comparison, Difference, Method, SyncState};
+pub use defaults::Defaults;
+pub use finder::{released, sources};
+pub use helm::{ReleaseCrd, ReleaseInfo, Revision, helm_crds, redacted_record, release_info};
+pub use leftover_fields::LeftoverField;
+pub use manifests::{Manifest, ManifestFile, ManifestProblem, Manifests};
+pub use omitted::keep_omitted;
+pub use refused_fields::{Refused, keyed};
+pub use source::{Authority, Desired, DesiredSource};
+pub use survey::{DiffSurvey, everything, family, files, objects};

@@ -1,0 +1,133 @@
+//! A desired state, and whose word it is.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Manifest, Revision};
+use crate::analysis::diff::Change;
+use crate::model::object::{ObjectKey, stamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum DesiredSource {
+    File {
+        /// `FILE:LINE`.
+        place: String,
+    },
+    Helm(Revision),
+    /// A copy of what a tool last wrote.
+    Annotation {
+        key: String,
+    },
+    /// A copy of the resource as its operator last dealt with it. Here the live object is what is wanted.
+    Handled {
+        key: String,
+    },
+    /// Another object carries the manifest.
+    Embedded {
+        holder: ObjectKey,
+    },
+    /// A workload's template, against the revision that a Pod was made from.
+    Template {
+        workload: ObjectKey,
+    },
+}
+
+impl DesiredSource {
+    /// The name of its type, in JSON.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::File { .. } => "file",
+            Self::Helm(_) => "helm",
+            Self::Annotation { .. } => "annotation",
+            Self::Handled { .. } => "handled",
+            Self::Embedded { .. } => "embedded",
+            Self::Template { .. } => "template",
+        }
+    }
+}
+
+impl fmt::Display for DesiredSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File { place } => f.write_str(place),
+            Self::Helm(revision) => revision.fmt(f),
+            Self::Annotation { key } | Self::Handled { key } => key.fmt(f),
+            Self::Embedded { holder } => write!(f, "the manifest in {holder}"),
+            Self::Template { workload } => write!(f, "the template of {}", workload.short()),
+        }
+    }
+}
+
+/// How much a difference from the source means, the most first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Authority {
+    /// Someone wants it, and it may not have been written yet.
+    Wanted,
+    /// It was written, so a difference is a later change.
+    Written,
+    /// It was written, and another tool has taken the object over since.
+    Superseded,
+}
+
+#[derive(Clone)]
+pub(super) enum Coverage {
+    /// The manifest is all that its writer sends.
+    Whole,
+    /// It cannot stand for a write, for this reason.
+    Partial(&'static str),
+    /// Both sides were stored by the server, and differ in these masked changes.
+    Changes(Arc<[Change]>),
+}
+
+#[derive(Clone)]
+pub struct Desired {
+    pub key: ObjectKey,
+    pub source: DesiredSource,
+    pub standing: Authority,
+    pub(super) form: Coverage,
+    manifest: Arc<Value>,
+    /// Changes whenever the manifest or the form does.
+    pub(super) stamp: u64,
+}
+
+impl Desired {
+    pub(super) fn new(
+        key: ObjectKey,
+        source: DesiredSource,
+        standing: Authority,
+        form: Coverage,
+        manifest: Value,
+    ) -> Self {
+        let changes = match &form {
+            Coverage::Changes(changes) => changes.iter().map(|change| (&change.path, change.before())).collect(),
+            Coverage::Whole | Coverage::Partial(_) => Vec::new(),
+        };
+        let stamp = stamp((&manifest, changes));
+        Self { key, source, standing, form, manifest: Arc::new(manifest), stamp }
+    }
+
+    pub fn of_file(manifest: &Manifest) -> Self {
+        Self::of_manifest(manifest, DesiredSource::File { place: manifest.place() }, Authority::Wanted)
+    }
+
+    pub(super) fn of_manifest(manifest: &Manifest, source: DesiredSource, standing: Authority) -> Self {
+        let Manifest { key, value, stamp, .. } = manifest.clone();
+        Self { key, source, standing, form: Coverage::Whole, manifest: value, stamp }
+    }
+
+    /// As its source has it, with Secret values.
+    pub fn manifest(&self) -> &Arc<Value> {
+        &self.manifest
+    }
+}
+
+/// Leaves out the manifest, which may hold Secret values.
+impl fmt::Debug for Desired {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} from {}", self.key, self.source)
+    }
+}

@@ -1,0 +1,110 @@
+//! Root causes: what is looked at, the rules that judge it, and the order of their findings.
+
+mod complaints;
+mod context;
+mod facts;
+pub mod operator;
+mod outages;
+mod ranking;
+mod refused;
+mod releases;
+mod rules;
+mod subjects;
+mod words;
+
+use std::sync::Arc;
+
+use context::Context;
+use jiff::SignedDuration;
+pub use outages::Outages;
+use ranking::Sink;
+use serde::Serialize;
+
+use self::operator::Operator;
+use crate::analysis::desired::Manifests;
+use crate::analysis::family::Family;
+use crate::analysis::finding::{Finding, command};
+use crate::analysis::logs::Digest;
+use crate::analysis::store::{Query, Unchecked, View};
+use crate::model::object::{GroupKind, ObjectKey, Selector};
+
+/// A working controller shows some sign of having seen a change within this time.
+pub const REACTION: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub enum Scope<'a> {
+    /// The family of one object, which need not be readable.
+    Resource(ObjectKey),
+    /// A family that was built already in this pass.
+    Family(&'a Family),
+    /// The families of the objects that a query finds.
+    Kind(Query),
+    /// Everything in a namespace, or in the cluster, that has these labels.
+    Namespace { namespace: Option<String>, selector: Selector },
+    /// What the manifests would change. The namespace is where to look if not everywhere is allowed.
+    Release { namespace: Option<String> },
+}
+
+/// What the admin passed beside the cluster.
+#[derive(Clone, Default)]
+pub struct Inputs {
+    pub manifests: Manifests,
+    pub logs: Option<Digest>,
+    pub audit: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    /// The cause first.
+    pub findings: Vec<Finding>,
+    pub unchecked: Vec<Unchecked>,
+    pub operators: Vec<Arc<Operator>>,
+    /// How many objects were judged.
+    pub checked: usize,
+    /// The object or the namespace that was asked about, if it does not exist.
+    #[serde(skip)]
+    pub absent: Option<ObjectKey>,
+    /// Something changed so recently that it cannot be judged until [`REACTION`] has passed.
+    #[serde(skip)]
+    pub provisional: bool,
+    #[serde(skip)]
+    pub outages: Outages,
+}
+
+/// Judges what is held so far. The report is final once the view is no longer loading.
+pub fn why(view: &View, scope: &Scope, inputs: &Inputs) -> Report {
+    // Asked for with the first facts, so that wording a command costs no further pass.
+    command::flags(view);
+    let Some(context) = Context::gather(view, scope, inputs) else { return Report::default() };
+    let mut sink = Sink::default();
+    rules::definitions(&context, &mut sink);
+    refused::check(&context, &mut sink);
+    rules::check(&context, &mut sink);
+    let (findings, mut unchecked) = sink.ranked(&context);
+    unchecked.extend(view.unchecked());
+    unchecked.sort();
+    unchecked.dedup();
+    // After the gaps are taken, since a user who may not read namespaces misses nothing by it.
+    let namespace = scope.namespace().filter(|_| context.objects.is_empty());
+    let namespace = namespace.map(|name| ObjectKey::new(GroupKind::core("Namespace"), None, name));
+    let absent = scope.target().cloned().or(namespace).filter(|key| view.get_metadata(key).is_absent());
+    Report {
+        absent,
+        outages: Outages::of(&context, &findings),
+        findings,
+        unchecked,
+        operators: context.operators().to_vec(),
+        provisional: context.is_provisional.get(),
+        checked: context.objects.len().max(inputs.manifests.iter().len()),
+    }
+}
+
+/// Only whether the operators work, for a scope that is too large to judge or a screen that gives no causes.
+pub fn operators(view: &View, scope: &Scope) -> Report {
+    let inputs = Inputs::default();
+    let context = Context::of_operators(view, scope, &inputs);
+    let mut sink = Sink::default();
+    rules::operator_down(&context, &mut sink);
+    let (findings, _) = sink.ranked(&context);
+    Report { outages: Outages::of(&context, &findings), findings, ..Report::default() }
+}

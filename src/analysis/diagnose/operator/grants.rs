@@ -1,0 +1,132 @@
+//! Which ServiceAccounts RBAC lets work on which custom kinds.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::analysis::store::{Gap, Query, Resource, View};
+use crate::model::object::{Binding, GroupKind, ObjectKey};
+
+/// What a role allows on a kind, from least to most like its operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Right {
+    Watch,
+    Write,
+    WriteStatus,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Grant {
+    pub account: ObjectKey,
+    pub role: ObjectKey,
+    pub right: Right,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RbacRule {
+    api_groups: Vec<String>,
+    resources: Vec<String>,
+    verbs: Vec<String>,
+}
+
+fn covers(list: &[String], name: &str) -> bool {
+    list.iter().any(|named| named == "*" || named == name)
+}
+
+/// Whether a Role or ClusterRole lists a right.
+pub fn allows(role: &Value, verb: &str, group: &str, resource: &str) -> bool {
+    let rules = RbacRole::deserialize(role).unwrap_or_default().rules;
+    rules
+        .iter()
+        .any(|rule| covers(&rule.verbs, verb) && covers(&rule.api_groups, group) && covers(&rule.resources, resource))
+}
+
+impl RbacRule {
+    fn right(&self, plural: &str) -> Option<Right> {
+        let names = |resource: &str| covers(&self.resources, resource);
+        let writes = covers(&self.verbs, "update") || covers(&self.verbs, "patch");
+        if writes && (names(&format!("{plural}/status")) || names("*/status")) {
+            Some(Right::WriteStatus)
+        } else if names(plural) && covers(&self.verbs, "watch") {
+            Some(if writes { Right::Write } else { Right::Watch })
+        } else {
+            None
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct RbacRole {
+    rules: Vec<RbacRule>,
+}
+
+/// Every operator adds its kinds to these, and people and pipelines are bound to them.
+const FOR_USERS: &[&str] = &["admin", "edit", "view"];
+
+pub(super) struct Grants {
+    by_group: HashMap<String, Vec<(ObjectKey, Arc<RbacRole>)>>,
+    accounts: HashMap<ObjectKey, Vec<ObjectKey>>,
+    /// Each binding whose role does not exist, with that role.
+    dangling: HashMap<ObjectKey, Vec<(ObjectKey, ObjectKey)>>,
+    pub gap: Option<Gap>,
+}
+
+impl Grants {
+    /// Reads the cluster-wide roles and bindings, and those of a namespace or of all.
+    pub fn read(view: &View, namespace: Option<&str>) -> Self {
+        let mut gap = None;
+        let mut list = |kinds: [&str; 2]| {
+            let listings = kinds.map(|kind| view.sweep(Query::new(GroupKind::rbac(kind), namespace)));
+            gap = gap.take().or_else(|| listings.iter().find_map(|listing| listing.gap.clone()));
+            listings.into_iter().flat_map(|listing| listing.objects).collect::<Vec<_>>()
+        };
+        let (roles, bindings) = (list(["ClusterRole", "Role"]), list(["ClusterRoleBinding", "RoleBinding"]));
+        let mut grants = Self { by_group: HashMap::new(), accounts: HashMap::new(), dangling: HashMap::new(), gap };
+        let existing: HashSet<_> = roles.iter().map(|role| &role.key).collect();
+        for object in bindings.iter().filter(|binding| !binding.name().starts_with("system:")) {
+            let Binding { role, accounts } = &*view.memo(object.content_stamp(), || Binding::of(object));
+            if grants.gap.is_none() && !existing.contains(role) {
+                for account in accounts {
+                    grants.dangling.entry(account.clone()).or_default().push((object.key.clone(), role.clone()));
+                }
+            }
+            grants.accounts.entry(role.clone()).or_default().extend(accounts.iter().cloned());
+        }
+        for object in &roles {
+            if FOR_USERS.contains(&object.name()) || !grants.accounts.contains_key(&object.key) {
+                continue;
+            }
+            let role = view.memo(object.content_stamp(), || object.parse::<RbacRole>().unwrap_or_default());
+            let mut groups: Vec<_> = role.rules.iter().flat_map(|rule| &rule.api_groups).collect();
+            groups.sort();
+            groups.dedup();
+            for group in groups {
+                grants.by_group.entry(group.clone()).or_default().push((object.key.clone(), role.clone()));
+            }
+        }
+        grants
+    }
+
+    pub fn dangling(&self, account: &ObjectKey) -> &[(ObjectKey, ObjectKey)] {
+        self.dangling.get(account).map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// Each account's best right on a kind, best first. A rule for every group says nothing about any one.
+    pub fn on(&self, resource: &Resource) -> Vec<Grant> {
+        let group = &*resource.kind.group;
+        let mut grants = Vec::new();
+        for (key, role) in self.by_group.get(group).into_iter().flatten() {
+            let rules = role.rules.iter().filter(|rule| rule.api_groups.iter().any(|named| named == group));
+            let Some(right) = rules.filter_map(|rule| rule.right(&resource.plural)).max() else { continue };
+            let accounts = self.accounts.get(key).into_iter().flatten();
+            grants.extend(accounts.map(|account| Grant { account: account.clone(), role: key.clone(), right }));
+        }
+        grants.sort_by(|a, b| (&a.account, b.right).cmp(&(&b.account, a.right)));
+        grants.dedup_by(|later, first| later.account == first.account);
+        grants.sort_by_key(|grant| std::cmp::Reverse(grant.right));
+        grants
+    }
+}

@@ -1,0 +1,267 @@
+//! Weighs the clues that tie a workload to a kind. No object says outright who reconciles what.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::grants::{Grant, Grants, Right};
+use super::{Operator, OperatorSearch, Sureness, Template, leader};
+use crate::analysis::store::{AccessReview, Gap, Query, Question, Resource, View};
+use crate::model::object::{GroupKind, Object, ObjectKey};
+
+/// The most namespaces whose workloads are listed for one kind.
+const MOST_NAMESPACES: usize = 6;
+/// Frameworks give these names to every operator built with them.
+const COMMON_NAMES: &[&str] = &["manager", "operator", "controller", "controller-manager", "main", "kopf", "app"];
+const OPERATOR_WORDS: &[&str] = &["operator", "controller", "manager"];
+const HELPER_WORDS: &[&str] = &["webhook", "admission", "injector", "metrics", "exporter", "dashboard", "-ui", "agent"];
+
+/// What RBAC says, read once to find the operators of any number of kinds.
+pub struct Operators {
+    grants: Grants,
+    namespace: Option<String>,
+}
+
+struct Candidate {
+    workload: Arc<Object>,
+    grant: Option<Grant>,
+    score: i32,
+    reasons: Vec<String>,
+}
+
+impl Candidate {
+    fn credit(&mut self, points: i32, reason: String) {
+        self.score += points;
+        self.reasons.push(reason);
+    }
+}
+
+impl Operators {
+    /// For resources in a namespace, or in all.
+    pub fn survey(view: &View, namespace: Option<&str>) -> Self {
+        Self { grants: Grants::read(view, namespace), namespace: namespace.map(str::to_owned) }
+    }
+
+    /// The workload that reconciles a kind. `managers` are the names under which it was seen to write, if any.
+    pub fn of(&self, view: &View, kind: &GroupKind, managers: &[String]) -> OperatorSearch {
+        let Some(resource) = view.catalog().get(kind).filter(|_| !kind.is_built_in()) else {
+            return OperatorSearch::None { account: None };
+        };
+        if self.grants.gap == Some(Gap::Loading) {
+            return OperatorSearch::Unknown(Gap::Loading);
+        }
+        let mut gap = self.grants.gap.clone();
+        let grants = self.grants.on(resource);
+        let mut candidates = granted(view, resource, &grants, &mut gap);
+        let is_weak = |candidate: &Candidate| candidate.grant.as_ref().is_none_or(|grant| grant.right == Right::Watch);
+        if gap != Some(Gap::Loading) && candidates.iter().all(is_weak) {
+            let named = self.named(view, resource, managers, &mut gap);
+            let is_new = |found: &Candidate| candidates.iter().all(|known| known.workload.key != found.workload.key);
+            candidates.extend(named.into_iter().filter(is_new).collect::<Vec<_>>());
+        }
+        if gap == Some(Gap::Loading) {
+            return OperatorSearch::Unknown(Gap::Loading);
+        }
+        let is_open = candidates.len() > 1 || candidates.iter().any(is_weak);
+        for candidate in &mut candidates {
+            weigh_names(view, candidate, kind, managers);
+            if is_open {
+                weigh_marks(view, candidate, resource);
+            }
+        }
+        candidates.retain(|candidate| candidate.score >= 2);
+        // Of equals, one that runs is the operator and the other a leftover.
+        candidates.sort_by_key(|candidate| {
+            let is_idle = Template::of(view, &candidate.workload).replicas == Some(0);
+            (-candidate.score, is_idle, candidate.workload.key.clone())
+        });
+        let mut ranked = candidates.into_iter();
+        let Some(best) = ranked.next() else {
+            let account = grants.into_iter().find(|grant| grant.right == Right::WriteStatus).map(|grant| grant.account);
+            return gap.map_or(OperatorSearch::None { account }, OperatorSearch::Unknown);
+        };
+        let others: Vec<_> = ranked.collect();
+        let lead = best.score - others.first().map_or(0, |second| second.score);
+        let sureness = match (best.score, lead) {
+            (5.., 2..) if !is_weak(&best) => Sureness::Sure,
+            (4.., 1..) => Sureness::Likely,
+            _ => Sureness::Guess,
+        };
+        let peers = others.into_iter().filter(|other| other.score + 1 >= best.score || !is_weak(other));
+        OperatorSearch::Found(Arc::new(Operator {
+            peers: peers.map(|other| other.workload).collect(),
+            role: best.grant.map(|grant| grant.role),
+            sureness,
+            reasons: best.reasons,
+            ..Operator::new(view, kind, best.workload)
+        }))
+    }
+
+    /// The bindings of an account whose roles do not exist, each with its role.
+    pub fn missing_roles(&self, account: &ObjectKey) -> &[(ObjectKey, ObjectKey)] {
+        self.grants.dangling(account)
+    }
+
+    /// The accounts that a role lets change a kind.
+    pub fn writers_of(&self, view: &View, kind: &GroupKind) -> Vec<ObjectKey> {
+        let grants = view.catalog().get(kind).into_iter().flat_map(|resource| self.grants.on(resource));
+        grants.filter(|grant| grant.right > Right::Watch).map(|grant| grant.account).collect()
+    }
+
+    /// The kinds whose status some account of the accepted namespaces may write.
+    pub fn kinds_served_from<'v>(&self, view: &View<'v>, is_home: impl Fn(&str) -> bool) -> Vec<&'v GroupKind> {
+        let is_here = |grant: &Grant| {
+            grant.right == Right::WriteStatus && grant.account.namespace.as_deref().is_some_and(&is_home)
+        };
+        let custom = view.catalog().resources().iter().filter(|resource| !resource.kind.is_built_in());
+        custom.filter(|resource| self.grants.on(resource).iter().any(is_here)).map(|resource| &resource.kind).collect()
+    }
+
+    /// Whether any Deployment may be the program behind one of these field managers. None if that cannot be told.
+    pub fn is_any_named(view: &View, managers: &[String]) -> Option<bool> {
+        let telling: Vec<_> = managers.iter().filter(|manager| !COMMON_NAMES.contains(&manager.as_str())).collect();
+        if telling.is_empty() {
+            return None;
+        }
+        let listing = view.sweep(Query::new(GroupKind::apps("Deployment"), None).metadata());
+        let stems: Vec<_> = telling.iter().filter_map(|manager| manager.split(['-', '_', '.']).next()).collect();
+
+        listing
+            .gap
+            .is_none()
+            .then(|| listing.objects.iter().any(|workload| is_standalone(workload) && has_any(workload.name(), &stems)))
+    }
+
+    /// An operator may be cluster-admin, or have lost its role, or RBAC may be closed to us.
+    fn named(&self, view: &View, resource: &Resource, managers: &[String], gap: &mut Option<Gap>) -> Vec<Candidate> {
+        let mut everywhere = |kind: GroupKind| {
+            // A user who is kept from RBAC is most often kept to a namespace, and should not read outside it.
+            if self.namespace.is_some() && self.grants.gap.as_ref().is_some_and(Gap::is_forbidden) {
+                match may_list_everywhere(view, &kind) {
+                    Ok(false) => return view.sweep(Query::new(kind, self.namespace.as_deref()).metadata()).objects,
+                    Err(Gap::Loading) => {
+                        *gap = Some(Gap::Loading);
+                        return Vec::new();
+                    }
+                    Ok(true) | Err(_) => {}
+                }
+            }
+            let mut listing = view.sweep(Query::new(kind.clone(), None).metadata());
+            *gap = listing.gap.clone().or(gap.take());
+            if listing.gap.as_ref().is_some_and(Gap::is_forbidden) && self.namespace.is_some() {
+                listing = view.sweep(Query::new(kind, self.namespace.as_deref()).metadata());
+            }
+            listing.objects
+        };
+        let (workloads, leases) = (everywhere(GroupKind::apps("Deployment")), everywhere(leader::lease_kind()));
+        let group = &*resource.kind.group;
+        let leased: BTreeSet<_> =
+            leases.iter().filter(|lease| lease.name().ends_with(group)).map(|lease| lease.namespace()).collect();
+        let is_suspect = |workload: &&Arc<Object>| {
+            let name = workload.name();
+            let is_named = managers.iter().any(|manager| goes_by(name, manager))
+                || (has_any(name, OPERATOR_WORDS) && product_words(&resource.kind).any(|word| name.contains(&word)));
+            (is_named || leased.contains(&workload.namespace())) && is_standalone(workload)
+        };
+        let whole = workloads.iter().filter(is_suspect).take(12).filter_map(|workload| view.get(&workload.key).found());
+        // The default account has no rights, unless RBAC is closed to us and we cannot tell.
+        let whole = whole.filter(|workload| {
+            self.grants.gap.is_some()
+                || &*Template::of(view, workload).account != "default"
+                || has_any(workload.name(), OPERATOR_WORDS)
+        });
+        whole.map(|workload| Candidate { workload, grant: None, score: 0, reasons: Vec::new() }).collect()
+    }
+}
+
+fn may_list_everywhere(view: &View, kind: &GroupKind) -> Result<bool, Gap> {
+    let resource = view.catalog().get(kind).ok_or(Gap::NotHeld)?.plural.clone();
+    let access =
+        AccessReview { verb: "list".to_owned(), group: kind.group.to_string(), resource, ..AccessReview::default() };
+    Ok(view.ask(Question::Access(access))?.body["status"]["allowed"] == true)
+}
+
+fn granted(view: &View, resource: &Resource, grants: &[Grant], gap: &mut Option<Gap>) -> Vec<Candidate> {
+    let mut namespaces = Vec::new();
+    for namespace in grants.iter().filter_map(|grant| grant.account.namespace.as_deref()) {
+        if !namespaces.contains(&namespace) && namespaces.len() < MOST_NAMESPACES {
+            namespaces.push(namespace);
+        }
+    }
+    let mut candidates = Vec::new();
+    for (namespace, kind) in
+        namespaces.iter().flat_map(|at| ["Deployment", "StatefulSet", "DaemonSet"].map(|k| (at, k)))
+    {
+        let listing = view.sweep(Query::new(GroupKind::apps(kind), Some(namespace)));
+        *gap = listing.gap.or(gap.take());
+        for workload in listing.objects.into_iter().filter(|workload| !is_operand(workload, &resource.kind)) {
+            let account = Template::of(view, &workload).account(&workload);
+            let Some(grant) = grants.iter().find(|grant| grant.account == account) else { continue };
+            let (score, right) = match grant.right {
+                Right::WriteStatus => (4, "write the status of"),
+                Right::Write => (2, "watch and change"),
+                Right::Watch => (0, "watch"),
+            };
+            let reasons = vec![format!("{} lets it {right} {}", grant.role.short(), resource.plural)];
+            candidates.push(Candidate { workload, grant: Some(grant.clone()), score, reasons });
+        }
+    }
+    candidates
+}
+
+/// Without RBAC to go by, a name is too little to call another resource's child an operator.
+fn is_standalone(workload: &Object) -> bool {
+    workload.controller().is_none_or(|owner| &*owner.kind == "ClusterServiceVersion")
+}
+
+fn is_operand(workload: &Object, kind: &GroupKind) -> bool {
+    workload.owners.iter().any(|owner| owner.group_kind() == *kind)
+}
+
+fn weigh_names(view: &View, candidate: &mut Candidate, kind: &GroupKind, managers: &[String]) {
+    let workload = candidate.workload.clone();
+    let (name, template) = (workload.name(), Template::of(view, &workload));
+    let is_its = |manager: &&String| goes_by(name, manager) || template.programs().any(|own| goes_by(own, manager));
+    if let Some(manager) = managers.iter().find(is_its) {
+        candidate.credit(3, format!("it goes by {manager}, the name that the resources are written under"));
+    }
+    let is_controller = has_any(name, OPERATOR_WORDS);
+    if is_controller && product_words(kind).any(|word| name.contains(&word)) {
+        candidate.credit(1, format!("it is named after {}", kind.group));
+    }
+    let is_helper = HELPER_WORDS.iter().any(|word| name.contains(word) && !kind.group.contains(word));
+    candidate.score += i32::from(is_controller) - 2 * i32::from(is_helper);
+}
+
+fn weigh_marks(view: &View, candidate: &mut Candidate, resource: &Resource) {
+    let workload = candidate.workload.clone();
+    if let Some(lease) = leader::lease_of(view, &workload, &resource.kind) {
+        let points = if lease.name().ends_with(&*resource.kind.group) { 3 } else { 1 };
+        candidate.credit(points, format!("it is elected through Lease {}", lease.name()));
+    }
+    let Some(crd) = view.get_metadata(&ObjectKey::new(GroupKind::crd(), None, &resource.full_name())).found() else {
+        return;
+    };
+    const RELEASE: &str = "meta.helm.sh/release-name";
+    if let Some(release) = crd.annotation(RELEASE).filter(|own| workload.annotation(RELEASE).as_ref() == Some(own)) {
+        candidate.credit(1, format!("it is in Helm release {release}, as the CRD is"));
+    }
+    if crd.labels().any(|(key, _)| key.starts_with("operators.coreos.com/") && workload.label(key).is_some()) {
+        candidate.credit(2, "OLM installed it together with the CRD".to_owned());
+    }
+}
+
+fn goes_by(name: &str, manager: &str) -> bool {
+    let is_telling = manager.len() > 3 && !COMMON_NAMES.contains(&manager);
+    is_telling && (name == manager || name.strip_suffix(manager).is_some_and(|release| release.ends_with('-')))
+}
+
+fn has_any(name: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| name.contains(word))
+}
+
+/// The parts of a group and kind that may name a product: `kafka` and `strimzi` of `kafka.strimzi.io`.
+fn product_words(kind: &GroupKind) -> impl Iterator<Item = String> {
+    const EMPTY: &[&str] = &["example", "cluster", "x-k8s", "operator", "operators", "apps", "core", "config"];
+    let words = kind.group.split('.').map(str::to_owned).chain([kind.kind.to_lowercase()]);
+    words.filter(|word| word.len() > 3 && !EMPTY.contains(&word.as_str()))
+}

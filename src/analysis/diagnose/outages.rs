@@ -1,0 +1,62 @@
+//! What an operator's outage means for the marks beside objects.
+
+use std::collections::HashMap;
+
+use super::Context;
+use super::operator::OperatorSearch;
+use crate::analysis::finding::{Code, Finding};
+use crate::analysis::store::Gap;
+use crate::model::object::{GroupKind, ObjectKey};
+
+/// The places in a report's findings of the operators that are down.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outages {
+    /// A workload can be ready and still do no work.
+    workloads: HashMap<ObjectKey, usize>,
+    /// Nobody keeps up the status of these kinds, so a good one proves nothing.
+    pub kinds: HashMap<GroupKind, usize>,
+    /// The same, where the outage is only `info`: the operator has just started, or may run outside the cluster.
+    /// With no finding, RBAC shows that there is an operator, and its workload could not be looked for.
+    pub doubted: HashMap<GroupKind, Option<usize>>,
+}
+
+impl Outages {
+    pub(super) fn of(context: &Context, findings: &[Finding]) -> Self {
+        let mut outages = Self::default();
+        for (index, finding) in findings.iter().enumerate().filter(|(_, finding)| finding.code == Code::OperatorDown) {
+            let is_lease = &*finding.object.kind == "Lease";
+            let workload = if is_lease { finding.related.first() } else { Some(&finding.object) };
+            if let Some(key) = workload.map(|workload| workload.key()).filter(|key| &*key.kind.group == "apps") {
+                outages.workloads.entry(key).or_insert(index);
+            }
+        }
+        for kind in context.kinds() {
+            let place = match context.operator(kind) {
+                OperatorSearch::Found(operator) => outages.workloads.get(&operator.workload.key).copied(),
+                OperatorSearch::None { account: Some(account) } => {
+                    let cause = Some(account.to_string());
+                    findings.iter().position(|finding| finding.code == Code::OperatorDown && finding.cause == cause)
+                }
+                OperatorSearch::Unknown(gap)
+                    if gap != Gap::Loading && !context.rbac.writers_of(context.view, kind).is_empty() =>
+                {
+                    outages.doubted.insert(kind.clone(), None);
+                    None
+                }
+                OperatorSearch::None { account: None } | OperatorSearch::Unknown(_) => None,
+            };
+            let Some(place) = place else { continue };
+            if findings.get(place).is_some_and(Finding::is_alarm) {
+                outages.kinds.insert(kind.clone(), place);
+            } else {
+                outages.doubted.insert(kind.clone(), Some(place));
+            }
+        }
+        outages
+    }
+
+    /// The finding which says that this object, or its operator, is down.
+    pub fn about(&self, key: &ObjectKey) -> Option<usize> {
+        self.workloads.get(key).or(self.kinds.get(&key.kind)).copied()
+    }
+}

@@ -1,0 +1,96 @@
+//! `webhook-denied`: a webhook, a policy or a built-in admission check says no.
+
+use super::attempt::RefusedWrite;
+use super::webhooks::{self, GROUP};
+use crate::analysis::diagnose::words;
+use crate::analysis::finding::{Code, Finding};
+use crate::analysis::store::{Lookup, Query};
+use crate::model::object::{GroupKind, ObjectKey, items};
+use crate::model::refusal::{Denier, Refusal};
+use crate::model::text::shortened;
+
+const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
+
+pub(super) fn judge(attempt: &RefusedWrite, by: &Denier, reason: &str) -> Option<Finding> {
+    let (context, view) = (attempt.context, attempt.context.view);
+    let cluster_wide = |group: &str, kind: &str, name: &str| ObjectKey::new(GroupKind::new(group, kind), None, name);
+    let (who, related, way_out) = match by {
+        Denier::Webhook(name) => {
+            let configuration = webhooks::named(context, name).ok()?.map(|webhook| webhook.configuration.key.clone());
+            (format!("the webhook {name}"), configuration, "ask the webhook's owner for an exception".to_owned())
+        }
+        Denier::Policy { name, binding } => {
+            let policy = cluster_wide(GROUP, "ValidatingAdmissionPolicy", name);
+            let binding = binding
+                .as_ref()
+                .map(|binding| view.get(&cluster_wide(GROUP, "ValidatingAdmissionPolicyBinding", binding)));
+            let only_warns = |binding: &Lookup| match binding.object() {
+                Some(binding) => {
+                    !items(&context.value(binding)["spec"]["validationActions"]).iter().any(|action| action == "Deny")
+                }
+                None => binding.is_absent(),
+            };
+            let is_lifted = view.get(&policy).is_absent() || binding.as_ref().is_some_and(only_warns);
+            if is_lifted && !webhooks::is_static(name) {
+                return None;
+            }
+            (policy.short(), Some(policy), "ask the policy's owner for an exception".to_owned())
+        }
+        Denier::MutatingPolicy(name) => {
+            let policy = cluster_wide(GROUP, "MutatingAdmissionPolicy", name);
+            if view.get(&policy).is_absent() && !webhooks::is_static(name) {
+                return None;
+            }
+            (policy.short(), Some(policy), "ask the policy's owner for an exception".to_owned())
+        }
+        Denier::PodSecurity(level) => {
+            let namespace = cluster_wide("", "Namespace", attempt.namespace()?);
+            let found = view.get_metadata(&namespace).found();
+            if found
+                .as_ref()
+                .and_then(|found| found.label(ENFORCE))
+                .is_some_and(|enforced| !level.starts_with(enforced))
+            {
+                return None;
+            }
+            (
+                format!("the Pod Security level {level} of namespace {}", namespace.name),
+                Some(namespace),
+                format!("lower the namespace's {ENFORCE} label"),
+            )
+        }
+        Denier::LimitRange => {
+            let ranges = view.list(Query::new(GroupKind::core("LimitRange"), attempt.namespace()));
+            if ranges.objects.is_empty() && ranges.gap.is_none() {
+                return None;
+            }
+            let names = words::listed(ranges.objects.iter().map(|range| range.name()));
+            (
+                format!("LimitRange {names}").trim_end().to_owned(),
+                ranges.objects.first().map(|range| range.key.clone()),
+                "widen the range".to_owned(),
+            )
+        }
+        Denier::SecurityContextConstraints => (
+            "every security context constraint".to_owned(),
+            None,
+            "let its ServiceAccount use a constraint that allows it".to_owned(),
+        ),
+    };
+    let source = attempt
+        .resource
+        .as_ref()
+        .filter(|_| !attempt.is_dry_run())
+        .map_or_else(|| "the manifest".to_owned(), |resource| resource.key.short());
+    let finding = attempt.finding(
+        Code::WebhookDenied,
+        &format!("{who} denies it: {}", shortened(reason, 300)),
+        format!("change {source} so that it complies, or {way_out}"),
+    )?;
+    Some(Finding {
+        fields: Refusal::parse(reason).map(|inner| inner.fields()).unwrap_or_default(),
+        related: related.iter().map(|key| words::reference(context, key)).collect(),
+        cause: Some(format!("{who} {}", reason.replace(&*finding.object.name, ""))),
+        ..finding
+    })
+}

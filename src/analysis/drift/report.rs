@@ -1,0 +1,116 @@
+//! The drift of whole CRDs, for `crds` and the CRD tab.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::crd_analysis::{CrdAnalysis, Purpose};
+use super::incoming::{Candidates, Incoming, names_in};
+use super::{Found, rules};
+use crate::analysis::desired::Manifests;
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::store::{Gap, Query, Unchecked, View};
+use crate::model::object::GroupKind;
+use crate::model::schema::Crd;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CrdReport {
+    pub name: String,
+    /// `None` if it is not installed, or with a gap, not known.
+    pub installed: Option<Arc<Crd>>,
+    /// Whether the CRD itself was read. If not, only its served versions are known.
+    #[serde(skip)]
+    pub is_whole: bool,
+    /// How many resources were checked.
+    pub resources: usize,
+    /// Who wrote resources in each version.
+    pub managers: BTreeMap<String, BTreeSet<String>>,
+    pub incoming: Vec<Incoming>,
+    /// Why the CRD, or else some of its resources, could not be read.
+    #[serde(skip)]
+    pub gap: Option<Gap>,
+    #[serde(skip)]
+    pub found: Found,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CrdSurvey {
+    /// Of all CRDs, the gravest first.
+    pub findings: Vec<Finding>,
+    pub unchecked: Vec<Unchecked>,
+    pub crds: Vec<CrdReport>,
+}
+
+/// One CRD and all its resources. `namespace` is where to look when the user may not look everywhere.
+pub fn report(view: &View, name: &str, manifests: &Manifests, namespace: Option<&str>) -> CrdReport {
+    CrdReport::of(view, name, &Candidates::gather(view, manifests, &[], namespace), namespace)
+}
+
+/// The CRD of this name, or else those that the manifests touch, or else all.
+pub fn survey(view: &View, name: Option<&str>, manifests: &Manifests, namespace: Option<&str>) -> CrdSurvey {
+    let names = match name {
+        Some(name) => [name.to_owned()].into(),
+        None if manifests.is_empty() => all_names(view),
+        None => names_in(view, manifests),
+    };
+    let candidates = Candidates::gather(view, manifests, &[], namespace);
+    let mut crds: Vec<_> = names.iter().map(|name| CrdReport::of(view, name, &candidates, namespace)).collect();
+    // An error on the CRD itself is a refusal that was foreseen, with more to say than the server.
+    let is_foreseen = |report: &CrdReport| {
+        report.found.findings.iter().any(|it| it.severity == Severity::Error && *it.object.name == *report.name)
+    };
+    let open: Vec<_> = crds.iter().filter(|report| !is_foreseen(report)).map(|report| report.name.as_str()).collect();
+    for refused in rules::refused_crds(view, manifests, &open) {
+        if let Some(report) = crds.iter_mut().find(|report| *report.name == *refused.object.name) {
+            report.found.findings.insert(0, refused);
+        }
+    }
+    let mut found = Found::default();
+    crds.iter().for_each(|report| found.absorb(report.found.clone()));
+    let mut unserved = rules::unserved_manifests(view, manifests);
+    unserved.retain_mut(|finding| {
+        let kind = finding.object.key().kind;
+        // Its schema was compared all the same, and that is what was asked for.
+        if kind == GroupKind::crd() {
+            finding.severity = Severity::Info;
+        }
+        name.is_none() && (kind == GroupKind::crd() || !kind.is_built_in())
+    });
+    found.absorb(Found { findings: unserved, unchecked: view.unchecked() });
+    CrdSurvey { findings: found.findings, unchecked: found.unchecked, crds }
+}
+
+fn all_names(view: &View) -> BTreeSet<String> {
+    let listing = view.list(Query::new(GroupKind::crd(), None));
+    match listing.gap {
+        Some(Gap::Loading) => BTreeSet::new(),
+        Some(Gap::Failed(_)) => {
+            let custom = view.catalog().resources().iter().filter(|resource| !resource.kind.is_built_in());
+            custom.map(|resource| resource.full_name()).collect()
+        }
+        None | Some(Gap::NotHeld) => listing.objects.iter().map(|crd| crd.name().to_owned()).collect(),
+    }
+}
+
+impl CrdReport {
+    fn of(view: &View, name: &str, candidates: &Candidates, namespace: Option<&str>) -> Self {
+        let analysis = CrdAnalysis::gather(view, name, candidates, Purpose::Survey, namespace);
+        let writers = analysis.examined.iter().flat_map(|resource| &resource.inspection.writers);
+        let mut managers: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for (version, manager) in writers.map(|it| (&it.version, &it.manager)).collect::<BTreeSet<_>>() {
+            managers.entry(version.clone()).or_default().insert(manager.clone());
+        }
+        Self {
+            found: rules::apply(&analysis),
+            is_whole: analysis.whole_crd().is_some(),
+            resources: analysis.examined.len(),
+            managers,
+            name: analysis.name,
+            installed: analysis.installed,
+            incoming: analysis.incoming,
+            gap: analysis.gap,
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! The objects that an object names: those that it needs, and those that it lists as its own.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::Link;
+use crate::analysis::store::View;
+use crate::model::fields::{FieldPath, Keying, Segment};
+use crate::model::object::{Detail, GroupKind, Object, ObjectKey, items, text};
+
+/// One object's use of another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Need {
+    pub by: ObjectKey,
+    pub field: FieldPath,
+    /// The user works without it: `optional: true`, an image pull Secret, or a volume that nothing mounts.
+    pub optional: bool,
+    /// Read from a custom resource by its field's name alone. It may name something yet to be made.
+    pub guessed: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Reference {
+    pub key: ObjectKey,
+    pub link: Link,
+    pub need: Option<Need>,
+}
+
+/// In a Pod's spec: a field, its own field that has the name, and the kind that is named.
+const NAMERS: &[(&str, &str, &str)] = &[
+    ("configMap", "name", "ConfigMap"),
+    ("configMapRef", "name", "ConfigMap"),
+    ("configMapKeyRef", "name", "ConfigMap"),
+    ("secret", "secretName", "Secret"),
+    ("secret", "name", "Secret"),
+    ("secretRef", "name", "Secret"),
+    ("secretKeyRef", "name", "Secret"),
+    ("imagePullSecrets", "name", "Secret"),
+    ("persistentVolumeClaim", "claimName", "PersistentVolumeClaim"),
+];
+
+/// Where a built-in kind has a Pod's spec.
+pub fn pod_spec_path(kind: &GroupKind) -> Option<FieldPath> {
+    match (&*kind.group, &*kind.kind) {
+        ("", "Pod") => Some(FieldPath::of(["spec"])),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") => {
+            Some(FieldPath::of(["spec", "template", "spec"]))
+        }
+        ("batch", "CronJob") => Some(FieldPath::of(["spec", "jobTemplate", "spec", "template", "spec"])),
+        _ => None,
+    }
+}
+
+pub(super) fn of(view: &View, object: &Object) -> Vec<Reference> {
+    static CUSTOM: LazyLock<Option<regex::bytes::Regex>> =
+        LazyLock::new(|| regex::bytes::Regex::new(r#"Refs?":[\[{]|"inventory":|"resources":\["#).ok());
+    let kind = object.kind();
+    // A template's copies need what the template needs, or once needed it. Only claims are their own.
+    let is_copy = object.controller().is_some_and(|owner| pod_spec_path(&owner.group_kind()).is_some());
+    let refers = match (kind.is_built_in(), &*kind.kind) {
+        (false, _) => CUSTOM.as_ref().is_some_and(|words| words.is_match(&object.json())),
+        (true, "RoleBinding" | "ClusterRoleBinding") => true,
+        (true, "Pod") if is_copy => object.controller().is_some_and(|owner| &*owner.kind == "StatefulSet"),
+        (true, _) => !is_copy && pod_spec_path(kind).is_some(),
+    };
+    if !refers || object.detail != Detail::Full {
+        return Vec::new();
+    }
+    let found = view.memo((&object.key, object.content_stamp()), || {
+        let mut reader = ReferenceReader { object, found: Vec::new() };
+        reader.read(&object.value());
+        reader.found.retain(|found| !is_copy || found.key.kind.is("", "PersistentVolumeClaim"));
+        reader.found
+    });
+    let placed = found.iter().cloned().map(|mut found| {
+        let namespaced = view.catalog().get(&found.key.kind).is_none_or(|resource| resource.namespaced);
+        found.key.namespace = found.key.namespace.filter(|_| namespaced);
+        (namespaced == found.key.namespace.is_some()).then_some(found)
+    });
+    placed.flatten().collect()
+}
+
+fn by_name(index: usize, item: &Value) -> Segment {
+    Keying::Keys(vec!["name".to_owned()]).segment(index, item)
+}
+
+struct ReferenceReader<'a> {
+    object: &'a Object,
+    found: Vec<Reference>,
+}
+
+impl ReferenceReader<'_> {
+    fn read(&mut self, value: &Value) {
+        if let Some(mut path) = pod_spec_path(self.object.kind()) {
+            let Some(spec) = path.get(value) else { return };
+            let names = ["serviceAccountName", "serviceAccount"].map(|field| text(&spec[field]));
+            let account = names.into_iter().find(|name| !name.is_empty()).unwrap_or("default");
+            self.need(GroupKind::core("ServiceAccount"), account, &Value::Null, path.field("serviceAccountName"));
+            self.walk(spec, &mut path);
+            self.excuse_volumes(spec, &path, items(&value["spec"]["volumeClaimTemplates"]));
+        } else if self.object.kind().is_built_in() {
+            let role = &value["roleRef"];
+            self.need(
+                GroupKind::rbac(text(&role["kind"])),
+                text(&role["name"]),
+                &Value::Null,
+                FieldPath::of(["roleRef"]),
+            );
+        } else {
+            self.walk(&value["spec"], &mut FieldPath::of(["spec"]));
+            self.inventories(value);
+        }
+    }
+
+    fn walk(&mut self, value: &Value, path: &mut FieldPath) {
+        let field = path.segments().iter().rev().find_map(Segment::as_field).unwrap_or_default();
+        let is_custom = !self.object.kind().is_built_in();
+        let field = if is_custom && field.ends_with("SecretRef") { "secretRef" } else { field };
+        let namers = NAMERS.iter().filter(|(parent, ..)| *parent == field && (!is_custom || field.ends_with("Ref")));
+        for (_, name, kind) in namers.copied().collect::<Vec<_>>() {
+            self.need(GroupKind::core(kind), text(&value[name]), value, path.clone());
+        }
+        let fields = value.as_object().into_iter().flatten().filter(|(_, value)| value.is_object() || value.is_array());
+        let fields = fields.map(|(name, value)| (Segment::field(name), value));
+        let listed = items(value).iter().enumerate().map(|(index, item)| (by_name(index, item), item));
+        for (segment, child) in fields.chain(listed) {
+            path.push(segment);
+            self.walk(child, path);
+            path.pop();
+        }
+    }
+
+    /// A StatefulSet replaces a volume that has the name of one of its claim templates, and the kubelet
+    /// sets up no volume that nothing mounts. The scheduler waits for a claim all the same.
+    fn excuse_volumes(&mut self, spec: &Value, path: &FieldPath, claim_templates: &[Value]) {
+        let containers = ["containers", "initContainers"].into_iter().flat_map(|list| items(&spec[list]));
+        let mounts = containers.flat_map(|container| items(&container["volumeMounts"]));
+        let mounted: HashSet<_> = mounts.map(|mount| by_name(0, mount)).collect();
+        let replaced: HashSet<_> = claim_templates.iter().map(|claim| by_name(0, &claim["metadata"])).collect();
+        let volumes = path.field("volumes");
+        self.found.retain_mut(|Reference { key, need, .. }| {
+            let Some(need) = need else { return true };
+            let Some([volume, ..]) = need.field.segments().strip_prefix(volumes.segments()) else { return true };
+            need.optional |= !mounted.contains(volume) && !key.kind.is("", "PersistentVolumeClaim");
+            !replaced.contains(volume)
+        });
+    }
+
+    fn need(&mut self, kind: GroupKind, name: &str, at: &Value, field: FieldPath) {
+        if name.is_empty() {
+            return;
+        }
+        let key = ObjectKey::new(kind, at["namespace"].as_str().or(self.object.namespace()), name);
+        let optional = at["optional"] == true || field.segments().contains(&Segment::field("imagePullSecrets"));
+        let need = Need { by: self.object.key.clone(), field, optional, guessed: !self.object.kind().is_built_in() };
+        self.found.push(Reference { key, link: Link::Needed, need: Some(need) });
+    }
+
+    fn inventories(&mut self, value: &Value) {
+        let (spec, status, own) = (&value["spec"], &value["status"], self.object);
+        let mut list = |project, kind: GroupKind, namespace: Option<&str>, name: &str| {
+            if !name.is_empty() && !kind.kind.is_empty() {
+                self.found.push(Reference {
+                    key: ObjectKey::new(kind, namespace, name),
+                    link: Link::Listed(project),
+                    need: None,
+                });
+            }
+        };
+        let composed = items(&spec["resourceRefs"]).iter().chain(items(&spec["crossplane"]["resourceRefs"]));
+        // Other projects give these names to what a resource only points at.
+        let is_composed = spec.get("compositionRef").or(spec["crossplane"].get("compositionRef")).is_some();
+        for part in composed.chain([&spec["resourceRef"]]).filter(|part| is_composed && part["apiVersion"].is_string())
+        {
+            let kind = GroupKind::of(text(&part["apiVersion"]), text(&part["kind"]));
+            list("Crossplane", kind, part["namespace"].as_str().or(own.namespace()), text(&part["name"]));
+        }
+        // With a kubeConfig, Flux deploys to another cluster.
+        for entry in items(&status["inventory"]["entries"]).iter().filter(|_| spec["kubeConfig"].is_null()) {
+            // A colon in the name of a role is written as two underscores.
+            let id = text(&entry["id"]);
+            let parts = id.split_once('_').and_then(|(namespace, rest)| {
+                Some((namespace, <[_; 3]>::try_from(rest.rsplitn(3, '_').collect::<Vec<_>>()).ok()?))
+            });
+            if let Some((namespace, [kind, group, name])) = parts {
+                list("Flux", GroupKind::new(group, kind), Some(namespace), &name.replace("__", ":"));
+            }
+        }
+        if own.kind().is("argoproj.io", "Application")
+            && spec["destination"]["server"].as_str().is_none_or(|url| url.contains("kubernetes.default"))
+            && spec["destination"]["name"].as_str().is_none_or(|name| name == "in-cluster")
+        {
+            for part in items(&status["resources"]).iter().filter(|part| part["hook"] != true) {
+                list(
+                    "Argo CD",
+                    GroupKind::new(text(&part["group"]), text(&part["kind"])),
+                    part["namespace"].as_str(),
+                    text(&part["name"]),
+                );
+            }
+        }
+    }
+}

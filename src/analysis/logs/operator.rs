@@ -1,0 +1,206 @@
+//! Folds an operator's log into its refusals and its other errors.
+//!
+//! A failing operator repeats itself, so each record is understood once: one that differs from a
+//! known record only in its times and ids has the same meaning.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::folds::{ErrorWords, Fold, Folds, MAX_KNOWN};
+use super::record::{FRAME, Success};
+use super::{Digest, LogRecord, Logged, records};
+use crate::analysis::store::{Gap, LogSource, View};
+use crate::model::refusal::{Named, Refusal, Unescaped};
+use crate::model::text::shortened;
+
+/// An operator's "finished" within this time of an error is the end of the failed attempt.
+const SAME_ATTEMPT: SignedDuration = SignedDuration::from_secs(2);
+
+enum Meaning {
+    Refused(Vec<usize>),
+    Failed(usize),
+    Succeeded(Box<Named>, Success),
+    Nothing,
+}
+
+/// Enough of a record to read its time later: doing so for each repeat would be most of the work.
+#[derive(Default)]
+struct RecordHead {
+    text: String,
+    stamp: String,
+}
+
+impl RecordHead {
+    fn keep(&mut self, record: LogRecord<'_>) {
+        if record.text.len() <= FRAME {
+            record.text.clone_into(&mut self.text);
+        } else {
+            self.text = shortened(record.text, FRAME - 8);
+        }
+        record.stamp.clone_into(&mut self.stamp);
+    }
+
+    fn time(&self, now: Timestamp) -> Option<Timestamp> {
+        LogRecord { text: &self.text, stamp: &self.stamp }.time(now)
+    }
+}
+
+#[derive(Default)]
+struct LastRecords {
+    last: RecordHead,
+    /// The latest record since then that only says that a reconcile ended.
+    ended: RecordHead,
+}
+
+impl<Said: ErrorWords> Folds<Said, LastRecords> {
+    fn repeat(&mut self, index: usize, number: usize, record: LogRecord<'_>) {
+        if let Some(fold) = self.get_mut(index) {
+            fold.repeat(number);
+            fold.extra.last.keep(record);
+            fold.extra.ended = RecordHead::default();
+        }
+    }
+
+    fn succeed(&mut self, resource: &Named, success: Success, record: LogRecord<'_>) {
+        self.of_resource(resource, |fold| match success {
+            Success::Stated => fold.logged.recovered = true,
+            Success::Ended => fold.extra.ended.keep(record),
+        });
+    }
+
+    fn dated(self, now: Timestamp) -> Vec<Logged<Said>> {
+        self.finish(|Fold { logged, extra, .. }| {
+            let last = extra.last.time(now);
+            let ended_later =
+                last.zip(extra.ended.time(now)).is_some_and(|(last, ended)| last.duration_until(ended) > SAME_ATTEMPT);
+            Logged { last, recovered: logged.recovered || ended_later, ..logged }
+        })
+    }
+}
+
+#[derive(Default)]
+struct LogReader {
+    refusals: Folds<Refusal, LastRecords>,
+    errors: Folds<String, LastRecords>,
+    known: HashMap<u64, Meaning>,
+    signature: Vec<u8>,
+    records: usize,
+    end: RecordHead,
+}
+
+impl Digest {
+    /// Reads an operator's log, or one pasted error. `now` supplies the year that klog leaves out.
+    pub fn of_log(input: impl Read, now: Timestamp) -> io::Result<Self> {
+        let mut reader = LogReader::default();
+        records(input, |record| reader.take(record, now))?;
+        Ok(Self {
+            forgotten: reader.refusals.forgotten,
+            refusals: reader.refusals.dated(now),
+            errors: reader.errors.dated(now),
+            records: reader.records,
+            end: reader.end.time(now),
+            ..Self::default()
+        })
+    }
+
+    /// A container's log, folded once for as long as it does not grow.
+    pub fn of_container(view: &View, source: &LogSource) -> Result<Arc<Self>, Gap> {
+        let log = view.log(source)?;
+        let fold = || Self::of_log(log.chunks().collect::<String>().as_bytes(), view.now()).unwrap_or_default();
+        Ok(view.memo((source, log.revision()), fold))
+    }
+}
+
+impl LogReader {
+    fn take(&mut self, record: LogRecord<'_>, now: Timestamp) {
+        self.records += 1;
+        self.end.keep(record);
+        let is_failing = !self.refusals.is_empty() || !self.errors.is_empty();
+        if !(record.may_be_error() || is_failing && record.may_be_success()) {
+            return;
+        }
+        if self.refusals.make_room() || self.errors.make_room() || self.known.len() >= MAX_KNOWN {
+            self.known.clear();
+        }
+        without_times_and_ids(record.text.as_bytes(), &mut self.signature);
+        let signature = self.known.hasher().hash_one(&self.signature);
+        let learn = || understand(record, &mut self.refusals, &mut self.errors, now);
+        match self.known.entry(signature).or_insert_with(learn) {
+            Meaning::Refused(indexes) => {
+                indexes.iter().for_each(|index| self.refusals.repeat(*index, self.records, record))
+            }
+            Meaning::Failed(index) => self.errors.repeat(*index, self.records, record),
+            Meaning::Succeeded(resource, success) => {
+                self.refusals.succeed(resource, *success, record);
+                self.errors.succeed(resource, *success, record);
+            }
+            Meaning::Nothing => {}
+        }
+    }
+}
+
+fn understand(
+    record: LogRecord<'_>,
+    refusals: &mut Folds<Refusal, LastRecords>,
+    errors: &mut Folds<String, LastRecords>,
+    now: Timestamp,
+) -> Meaning {
+    let found = Refusal::find_all(record.text);
+    if !found.is_empty() {
+        let (about, first, level) = (record.about(), record.time(now), record.level());
+        let context = Unescaped::new(&shortened(record.text, FRAME)).as_str().to_owned();
+        let enter = |refusal| {
+            refusals.enter(Logged { first, level, ..Logged::new(refusal, about.clone(), context.clone(), None) })
+        };
+        return Meaning::Refused(found.into_iter().map(enter).collect());
+    }
+    if record.is_error() {
+        let logged = Logged::new(record.words(), record.about(), String::new(), None);
+        return Meaning::Failed(errors.enter(Logged { first: record.time(now), ..logged }));
+    }
+    let about = |success| Some((record.about(), success)).filter(|(about, _)| about.name.is_some());
+    record
+        .success()
+        .and_then(about)
+        .map_or(Meaning::Nothing, |(about, success)| Meaning::Succeeded(Box::new(about), success))
+}
+
+/// Copies a record without its numbers and ids. Those in names, such as `orders-0`, stay, and so do
+/// single digits, as in `0 failed`.
+fn without_times_and_ids(mut rest: &[u8], kept: &mut Vec<u8>) {
+    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
+    let in_id =
+        |byte: &u8| byte.is_ascii_hexdigit() || matches!(byte, b'-' | b'T' | b'Z' | b'I' | b'W' | b'x' | b'm' | b's');
+    kept.clear();
+    while let Some(digit) = first_digit(rest) {
+        let (before, after) = rest.split_at(digit);
+        let (before, word) = rest.split_at(digit - before.iter().rev().take_while(|byte| in_word(byte)).count());
+        let (word, after) =
+            word.split_at(word.len() - after.len() + after.iter().take_while(|byte| in_word(byte)).count());
+        kept.extend_from_slice(before);
+        let is_id = word.iter().all(in_id)
+            && (word.len() >= 16 || word.first().is_some_and(|first| !first.is_ascii_lowercase()));
+        let is_name = || {
+            before.ends_with(b"/")
+                || before.ends_with(b" \\\"")
+                || before.ends_with(b"name\":\"")
+                || before.ends_with(b"name\": \"")
+        };
+        if !is_id || word.len() == 1 || is_name() {
+            kept.extend_from_slice(word);
+        }
+        rest = after;
+    }
+    kept.extend_from_slice(rest);
+}
+
+fn first_digit(bytes: &[u8]) -> Option<usize> {
+    // Testing whole blocks without stopping early lets the compiler use vector instructions.
+    let clear = |block: &&[u8; 16]| !block.iter().fold(false, |found, byte| found | byte.is_ascii_digit());
+    let skipped = bytes.as_chunks().0.iter().take_while(clear).count() * 16;
+    Some(skipped + bytes.get(skipped..)?.iter().position(u8::is_ascii_digit)?)
+}

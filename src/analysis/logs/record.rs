@@ -1,0 +1,213 @@
+//! What one record of an operator's log says, in whichever framework's format.
+
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::model::refusal::{Named, Refusal, Unescaped, masked};
+use crate::model::text::{Pattern, shortened};
+
+/// How much of a record is searched for its frame, which is at its start or its end.
+pub(super) const FRAME: usize = 1536;
+const MAX_WORDS: usize = 400;
+
+static TIME: Pattern = Pattern::new(
+    r#"(?x)(?:^[^\d\n]{0,24}(?:\d+m\s?)?|(?i:\b(?:ts|time|timestamp|asctime|t))\\*"?[=:]\ ?\\*"?)(?:
+      (?<year>\d{4})[-/](?<month>\d\d)[-/](?<day>\d\d)[T\ ](?<clock>\d\d:\d\d:\d\d)(?:[.,](?<fraction>\d{1,9}))?(?<zone>Z|\ ?[+-]\d\d:?\d\d)?
+    | (?<epoch>\d\.\d+e\+09|\d{10}(?:\.\d+|\d{3})?)\b )"#,
+);
+static KLOG: Pattern =
+    Pattern::new(r"^(?<level>[IWEF])(?<month>\d\d)(?<day>\d\d) (?<clock>\d\d:\d\d:\d\d)(?:\.(?<fraction>\d{1,9}))?");
+static LEVEL: Pattern = Pattern::new(
+    r#"^(?<crash>panic: |fatal error: |flag provided but not defined)|(?i:\b(?:level|severity|levelname|lvl))\\*"?[=:] ?\\*"?(?<keyed>[A-Za-z]+)|^[^\n]{0,80}?(?:\b|\dm)(?<bare>ERRO|WARN|INFO|DEBU|TRACE|FATA|SEVERE|CRITICAL|PANIC|Error\b)"#,
+);
+
+static KIND: Pattern = Pattern::new(r#"(?:controllerKind|reconciler kind|resource\.kind)"?[=:] ?"?(?<kind>[A-Z]\w+)"#);
+/// From the most telling to the least.
+static RESOURCE: [Pattern; 7] = [
+    // Java Operator SDK.
+    Pattern::new(r"ResourceID\{name='(?<name>[^']+)', namespace='(?<namespace>[^']*)'"),
+    // Strimzi.
+    Pattern::new(r"\b(?<kind>[A-Z]\w+)\((?<namespace>[a-z0-9-]+)/(?<name>[a-z0-9.-]+)\)"),
+    // kube-rs.
+    Pattern::new(r"object\.ref\S*?=(?<kind>[A-Z]\w+)\.[\w.]+/(?<name>[a-z0-9.-]+)\.(?<namespace>[a-z0-9-]+)"),
+    // controller-runtime, and whoever else logs both as fields.
+    Pattern::new(
+        r#"(?:^|[\s{,"])(?:Request\.)?[Nn]ame"?[=:] ?"?(?<name>[a-z0-9][a-z0-9.-]*)"?,? ?"?(?:Request\.)?[Nn]amespace"?[=:] ?"?(?<namespace>[a-z0-9-]*)"#,
+    ),
+    // A work queue's key, and kopf's prefix.
+    Pattern::new(
+        r#"(?:\] \[|\) \[|\w \[|(?i:key|request|resource|object|obj|name|cluster|instance|sync\w*|reconcil\w*)"?[=: ] ?["']?)(?<namespace>[a-z0-9-]+)/(?<name>[a-z0-9.-]*[a-z0-9])(?:[\]"',\s:]|$)"#,
+    ),
+    Pattern::new(
+        r#"(?:^|[\s{,])"?(?:Request\.Name|resource\.name|name|cluster|instance|resource|cr)"?(?:=|: ?")"?(?<name>[a-z0-9][a-z0-9.-]*)(?:["\s,]|$)"#,
+    ),
+    Pattern::new(r#"\b[A-Za-z]+"?[=:] ?"(?<namespace>[a-z0-9-]+)/(?<name>[a-z0-9.-]+)""#),
+];
+static VERSION: Pattern = Pattern::new(r"^v\d+(?:(?:alpha|beta)\d+)?$");
+static NAMESPACE: Pattern = Pattern::new(r#"[Nn]amespace"?(?:=|: ?")"?(?<namespace>[a-z0-9-]+)"#);
+
+/// The fields in which structured logs say what went wrong.
+static SAID: Pattern = Pattern::new(r#"[\s{,"](?:msg|message|error|err)"?[=:] ?"(?<words>(?:[^"\\]|\\.)+)""#);
+/// The time, level, logger and thread before the words of a plain line.
+static HEAD: Pattern = Pattern::new(
+    r"^(?:[EF]\d{4} [^\]\n]*\]|[^\n]{0,80}?(?:ERROR?|FATAL?|SEVERE|CRITICAL)(?:\x1b\[0m)?\s*\]?:?)(?:\s*(?:\[[^\]\n]*\]|\([^)\n]*\)))*",
+);
+/// The cause on a later line: an exception, or the end of a sentence.
+static EXCEPTION: Pattern = Pattern::new(
+    r"\n(?:Caused by: )?(?:[\w.$]*(?:Error|Exception)|HTTP response body): (?<words>[^\n]*)|:\n(?<next>\S[^\n]*)",
+);
+
+/// These two are literals only, so that they run at the speed of memory.
+static MAY_BE_ERROR: Pattern =
+    Pattern::new(r#"rror|ERRO|SEVERE|CRITICAL|fatal|FATA|panic|PANIC|not defined|" not found"#);
+static MAY_BE_SUCCESS: Pattern = Pattern::new("econciled|uccess|ucceeded|up.to.date|othing to do|inished|omplete");
+/// The success of a whole reconcile. One step's success says nothing of the next step.
+static SUCCESS: Pattern = Pattern::new(
+    r#"(?ix) \breconciled(?:\ successfully)?[.!]?(?:["\t]|\ [\[{]|\ \w+=|$) | success\w*\ (?:reconcil|sync)\w*(?:["\t]|\ ['\[{"]|\ \S+/|\ \w+=|$)
+    | reconcil\w*\ (?:was\ |completed?\ |finished\ )?succe | [1-9]\d*\ succeeded;\ 0\ failed | nothing\ to\ do | (?:all\ \w+\ are|everything\ is)\ up.to.date
+    | (?<weak>reconcil\w*\ (?:is\ )?(?:complete|finished) | (?:finished|completed)\ reconcil)"#,
+);
+static FAILURE: Pattern =
+    Pattern::new(r#"(?i)\b(?:not|never) (?:yet |be )?reconciled|unsuccess|\berr(?:or)?"?[=:] ?"[^"]"#);
+
+/// Errors often quote the URL of a database, and a finding's words end up in tickets.
+fn without_password(word: &str) -> String {
+    static LOGIN: Pattern = Pattern::new(r"(?<user>://[^/:@]*:)[^/]*@");
+    LOGIN.first(word).map_or_else(
+        || word.to_owned(),
+        |found| format!("{}{}…@{}", found.before(), found.get("user").unwrap_or_default(), found.after()),
+    )
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Debug,
+    Info,
+    Warning,
+    Error,
+}
+
+/// How sure a record is that a reconcile went through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Success {
+    Stated,
+    /// "Finished", which many operators also log straight after a failure.
+    Ended,
+}
+
+/// One line of a log with the lines that continue it.
+#[derive(Clone, Copy, Debug)]
+pub struct LogRecord<'a> {
+    pub text: &'a str,
+    /// The kubelet's timestamp, or empty.
+    pub(super) stamp: &'a str,
+}
+
+impl LogRecord<'_> {
+    /// When it was written. `now` supplies the year that klog leaves out.
+    pub fn time(&self, now: Timestamp) -> Option<Timestamp> {
+        let received = self.stamp.parse::<Timestamp>().ok();
+        let own = own_time(&self.frame(), received.unwrap_or(now));
+        // A time without a zone is read as UTC. Being whole quarter hours from the kubelet's shows that it was not.
+        let is_local = |(own, received): &(Timestamp, Timestamp)| {
+            let apart = own.duration_until(*received).as_secs().unsigned_abs();
+            apart > 1 && (apart + 1) % 900 <= 2
+        };
+        own.zip(received).filter(is_local).map(|(_, received)| received).or(own).or(received)
+    }
+
+    /// A text in the place of this record in its log.
+    pub fn line(&self, text: &str) -> String {
+        if self.stamp.is_empty() { format!("{text}\n") } else { format!("{} {text}\n", self.stamp) }
+    }
+
+    pub fn level(&self) -> Option<Level> {
+        let frame = self.frame();
+        let found = KLOG.first(&frame).or_else(|| LEVEL.first(&frame))?;
+        let word = ["level", "crash", "keyed", "bare"].iter().find_map(|group| found.get(group))?;
+        match word.bytes().next()?.to_ascii_uppercase() {
+            b'E' | b'F' | b'S' | b'C' | b'P' => Some(Level::Error),
+            b'W' => Some(Level::Warning),
+            b'I' => Some(Level::Info),
+            _ => Some(Level::Debug),
+        }
+    }
+
+    /// The resource that was being reconciled, as far as the record names it.
+    pub fn about(&self) -> Named {
+        let frame = self.frame();
+        let plain = Unescaped::new(&frame);
+        let text = plain.as_str();
+        // `apps/v1` looks like a namespace and a name.
+        let named = RESOURCE
+            .iter()
+            .flat_map(|pattern| pattern.all(text))
+            .find(|found| found.get("name").is_some_and(|name| !VERSION.is_in(name)));
+        let Some(found) = named else { return Named::default() };
+        Named {
+            kind: found.owned("kind").or_else(|| KIND.first(text)?.owned("kind")),
+            namespace: found.owned("namespace").or_else(|| NAMESPACE.first(text)?.owned("namespace")),
+            name: found.owned("name"),
+            ..Named::default()
+        }
+    }
+
+    /// A quick test: false means that it holds neither a refusal nor another error.
+    pub(super) fn may_be_error(&self) -> bool {
+        self.text.starts_with(['E', 'F']) || Refusal::may_be_in(self.text.as_bytes()) || MAY_BE_ERROR.is_in(self.text)
+    }
+
+    pub(super) fn is_error(&self) -> bool {
+        // A pasted error has no level. At lower levels, operators log "not found" whenever they are about to create.
+        self.level().map_or_else(|| self.text.contains("\" not found"), |level| level == Level::Error)
+    }
+
+    /// What an error says went wrong, on one line and without Secret values.
+    pub(super) fn words(&self) -> String {
+        let text = masked(self.text);
+        let line = text.lines().next().unwrap_or_default();
+        let mut parts: Vec<_> = SAID.all(line).filter_map(|found| found.get("words")).take(3).collect();
+        if parts.is_empty() {
+            parts.push(HEAD.first(line).map_or(line, |head| head.after()));
+        }
+        parts.extend(EXCEPTION.all(&text).last().and_then(|found| found.get("words").or(found.get("next"))));
+        let plain = Unescaped::new(&parts.join(": "));
+        let words: Vec<_> = plain.as_str().split_whitespace().map(without_password).collect();
+        shortened(&words.join(" "), MAX_WORDS)
+    }
+
+    pub(super) fn may_be_success(&self) -> bool {
+        MAY_BE_SUCCESS.is_in(self.text)
+    }
+
+    pub(super) fn success(&self) -> Option<Success> {
+        let frame = self.frame();
+        let plain = Unescaped::new(&frame);
+        let found = SUCCESS.first(plain.as_str())?;
+        let failed = self.level() >= Some(Level::Warning) || FAILURE.is_in(plain.as_str());
+        (!failed).then(|| if found.get("weak").is_some() { Success::Ended } else { Success::Stated })
+    }
+
+    fn frame(&self) -> String {
+        shortened(self.text, FRAME)
+    }
+}
+
+fn own_time(frame: &str, now: Timestamp) -> Option<Timestamp> {
+    let found = KLOG.first(frame).or_else(|| TIME.first(frame))?;
+    if let Some(epoch) = found.get("epoch") {
+        let seconds = epoch.parse::<f64>().ok().map(|number| if number > 1e12 { number / 1e3 } else { number })?;
+        return Timestamp::from_duration(SignedDuration::try_from_secs_f64(seconds).ok()?).ok();
+    }
+    let (month, day, clock) = (found.get("month")?, found.get("day")?, found.get("clock")?);
+    let fraction = found.get("fraction").unwrap_or("0");
+    let zone = found.get("zone").unwrap_or("Z").trim_start();
+    let in_year = |year: &str| format!("{year}-{month}-{day}T{clock}.{fraction}{zone}").parse::<Timestamp>().ok();
+    if let Some(year) = found.get("year") {
+        return in_year(year);
+    }
+    let today: DateTime = Offset::UTC.to_datetime(now);
+    let past = |time: &Timestamp| time.duration_until(now) > SignedDuration::from_hours(-24);
+    [today.year(), today.year() - 1].into_iter().find_map(|year| in_year(&year.to_string()).filter(past))
+}

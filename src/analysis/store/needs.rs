@@ -1,0 +1,100 @@
+//! What a pass of reasoning wanted, for a driver to fetch.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::{FeedState, LogSource, Origin, Query, QueryFilter, Question, QuestionId, Store};
+use crate::model::object::GroupKind;
+
+/// Past this many objects of one kind and namespace, one list is cheaper than a request for each.
+const MOST_BY_NAME: usize = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    /// Listed again from time to time, which holds no connection.
+    Sweep,
+    Watch,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// In the order first wanted, which is their priority.
+    queries: Vec<(Query, Pace)>,
+    places: HashMap<Query, usize>,
+    /// A list whose first rows somebody is waiting to see.
+    pub awaited: Option<Query>,
+    pub questions: BTreeMap<QuestionId, Question>,
+    pub logs: BTreeSet<LogSource>,
+}
+
+impl Needs {
+    pub fn queries(&self) -> &[(Query, Pace)] {
+        &self.queries
+    }
+
+    pub fn add(&mut self, query: &Query, pace: Pace) {
+        match self.places.get(query).and_then(|place| self.queries.get_mut(*place)) {
+            Some((_, known)) => *known = pace.max(*known),
+            None => {
+                self.places.insert(query.clone(), self.queries.len());
+                self.queries.push((query.clone(), pace));
+            }
+        }
+    }
+
+    /// Adds another pass's needs, at a lower priority.
+    pub fn absorb(&mut self, other: &Self) {
+        other.queries.iter().for_each(|(query, pace)| self.add(query, *pace));
+        self.awaited = self.awaited.take().or_else(|| other.awaited.clone());
+        self.questions.extend(other.questions.clone());
+        self.logs.extend(other.logs.iter().cloned());
+    }
+
+    /// How many of the needs the store has neither an answer nor a failure for, and how many there are.
+    pub fn progress(&self, store: &Store) -> (usize, usize) {
+        let listing = |query| store.feed(query).is_none_or(|feed| *feed.state() == FeedState::Listing);
+        let open = self.queries.iter().filter(|(query, _)| listing(query)).count()
+            + self.questions.keys().filter(|id| !store.answers.contains_key(id)).count()
+            + self.logs.iter().filter(|source| !store.logs.contains_key(source)).count();
+        let all = self.queries.len() + self.questions.len() + self.logs.len();
+        (if store.origin == Origin::Archive { 0 } else { open }, all)
+    }
+
+    pub fn are_met(&self, store: &Store) -> bool {
+        self.progress(store).0 == 0
+    }
+
+    /// Replaces each query that a wider one will answer, unless the wider one has failed.
+    pub(super) fn coalesced(self, store: &Store) -> Self {
+        let viable =
+            |query: &Query| !store.feed(query).is_some_and(|feed| matches!(feed.state(), FeedState::Failed(_)));
+        let mut by_name: HashMap<Query, usize> = HashMap::new();
+        for (query, _) in self.queries.iter().filter(|(query, _)| matches!(query.filter, QueryFilter::Name(_))) {
+            *by_name.entry(Query { filter: QueryFilter::All, ..query.clone() }).or_default() += 1;
+        }
+        // CRDs are too large to fetch unasked.
+        by_name.retain(|query, count| *count > MOST_BY_NAME && query.kind != GroupKind::crd());
+        let lists = self.queries.iter().map(|(query, _)| query).filter(|query| query.filter == QueryFilter::All);
+        let mut wide: HashMap<&GroupKind, Vec<&Query>> = HashMap::new();
+        for query in lists.chain(by_name.keys()).filter(|query| viable(query)) {
+            wide.entry(&query.kind).or_default().push(query);
+        }
+        let mut needs = Self {
+            awaited: self.awaited.clone(),
+            questions: self.questions.clone(),
+            logs: self.logs.clone(),
+            ..Self::default()
+        };
+        // A failed list stays wanted, so that it is tried again and not asked for anew.
+        by_name.keys().filter(|query| !viable(query)).for_each(|query| needs.add(query, Pace::Sweep));
+        for (query, pace) in &self.queries {
+            let covering = wide.get(&query.kind).into_iter().flatten().filter(|wide| wide.covers(query));
+            let widest = covering.max_by_key(|wide| (wide.namespace.is_none(), wide.detail));
+            // What is on screen stays until its replacement has arrived.
+            if store.feed(query).is_some_and(|feed| feed.is_whole()) {
+                needs.add(query, *pace);
+            }
+            needs.add(widest.unwrap_or(&query), *pace);
+        }
+        needs
+    }
+}

@@ -1,0 +1,111 @@
+//! A cluster in files: dumps that kubectl and its index wrote, and our own recordings.
+//!
+//! Both become the same [`Event`]s that a live cluster sends, so no reasoning knows of either.
+
+mod dump;
+mod files;
+pub mod manifests;
+pub mod recording;
+mod replay;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::io::BufRead;
+use std::path::Path;
+
+use jiff::Timestamp;
+pub use recording::{CarriedFile, FileRole};
+pub use replay::Replay;
+
+use crate::analysis::store::{Origin, Store, StoreEvent};
+use crate::model::object::{ObjectKey, Selector};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ArchiveKind {
+    Dump,
+    Recording,
+    Demo,
+}
+
+impl fmt::Display for ArchiveKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Dump => "dump",
+            Self::Recording => "recording",
+            Self::Demo => "demo recording",
+        })
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot open {path}: {cause}")]
+pub struct ArchiveError {
+    path: String,
+    cause: std::io::Error,
+}
+
+pub struct Archive {
+    pub form: ArchiveKind,
+    /// The kubeconfig context that was recorded, or a dump's file name.
+    pub context: String,
+    /// The one namespace that it is about, if there is one.
+    pub namespace: Option<String>,
+    /// The one resource whose family was recorded, if it was not a whole namespace.
+    pub target: Option<ObjectKey>,
+    /// The labels of the objects whose families were recorded.
+    pub selector: Selector,
+    /// Whether the families that its manifests would change were recorded.
+    pub release: bool,
+    /// What it cannot tell, and what was left out in reading it.
+    pub notes: Vec<String>,
+    /// The files that `record` was given.
+    pub files: Vec<CarriedFile>,
+    /// When the opening state was whole.
+    pub start: Timestamp,
+    pub end: Timestamp,
+    events: Vec<(Timestamp, StoreEvent)>,
+}
+
+impl Archive {
+    /// Opens a file, a folder, or standard input as `-`.
+    pub fn open(path: &Path) -> Result<Self, ArchiveError> {
+        let name = path.display().to_string();
+        let read = || {
+            if path.is_dir() {
+                dump::read(&name, |visitor| files::walk_folder(path, visitor))
+            } else if name == "-" {
+                Self::read("standard input", std::io::stdin().lock())
+            } else {
+                Self::read(&name, std::io::BufReader::new(std::fs::File::open(path)?))
+            }
+        };
+        read().map_err(|cause| ArchiveError { path: name.clone(), cause })
+    }
+
+    /// The recording that `tests/bin/record-demo` made.
+    pub fn demo() -> Result<Self, ArchiveError> {
+        let demo = Self::read("demo", &include_bytes!("demo.jsonl.gz")[..]);
+        Ok(Self { form: ArchiveKind::Demo, ..demo.map_err(|cause| ArchiveError { path: "the demo".into(), cause })? })
+    }
+
+    fn read(name: &str, input: impl BufRead) -> std::io::Result<Self> {
+        let (head, content) = files::unpack(input)?;
+        if recording::starts(&head) {
+            recording::read(content)
+        } else if files::is_tar(&head) {
+            dump::read(name, |visitor| files::walk_tar(content, visitor))
+        } else if head.starts_with(b"PK\x03\x04") {
+            Err(std::io::Error::other("it is a zip archive: unpack it and open the folder"))
+        } else {
+            dump::read_one(name, &files::read_whole(content)?)
+        }
+    }
+
+    /// The state at the end, with the history that led to it.
+    pub fn store(&self) -> Store {
+        let mut store = Store::new(Origin::Archive);
+        self.events.iter().for_each(|(at, event)| store.apply(*at, event.clone()));
+        store
+    }
+}

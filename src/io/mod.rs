@@ -1,0 +1,8 @@
+//! The outside: the cluster, and the files that are read and kept.
+//!
+//! A module imports only those before it: `config`, `journal`, `archive`, `cluster`.
+
+pub mod archive;
+pub mod cluster;
+pub mod config;
+pub mod journal;

@@ -1,0 +1,94 @@
+//! What the name of a status field says of its value.
+
+use super::memory::Memory;
+use super::phrase::{Word, words};
+
+pub(super) const PHASES: &[&str] =
+    &["phase", "state", "status", "health", "result", "outcome", "compliant", "compliance"];
+const ERRORS: &[&str] = &["error", "errors", "err", "failure", "failures", "exception"];
+const EXPLANATIONS: &[&str] = &["message", "msg", "description", "details", "detail", "reason"];
+const READY: &[&str] = &["ready", "available", "healthy"];
+/// Below these words are copies of settings and records of the past, and not how the object is now.
+const ELSEWHERE: &[&str] = &[
+    "history",
+    "previous",
+    "prev",
+    "old",
+    "desired",
+    "target",
+    "expected",
+    "requested",
+    "spec",
+    "template",
+    "labels",
+    "annotations",
+    "parameters",
+    "params",
+    "values",
+    "inputs",
+    "outputs",
+    "events",
+    "max",
+    "ignore",
+    "on",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum KeyRole {
+    /// Not to be read.
+    Elsewhere,
+    Conditions,
+    /// `error`, `syncErrors` or `failureMessage`.
+    Error,
+    Phase,
+    /// `readyReplicas`, if it is a number.
+    Ready,
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct StatusKey {
+    pub role: KeyRole,
+    pub first: Word,
+    pub last: Word,
+    /// In words.
+    pub length: usize,
+    /// `lastError` may outlast its cause.
+    pub is_past: bool,
+}
+
+impl StatusKey {
+    pub fn of(name: &str) -> Self {
+        thread_local!(static KEYS: Memory<StatusKey> = Memory::new());
+        KEYS.with(|keys| keys.recall(name, Self::read))
+    }
+
+    fn read(name: &str) -> Self {
+        let (first, last) = (words(name).next().unwrap_or_default(), words(name).last().unwrap_or_default());
+        let has = |any| words(name).any(|word| word.is_any(any));
+        let role = if first.is_any(ELSEWHERE) || last.is_any(ELSEWHERE) {
+            KeyRole::Elsewhere
+        } else if last.is_any(&["conditions", "condition"]) {
+            KeyRole::Conditions
+        } else if last.is_any(ERRORS) || last.is_any(EXPLANATIONS) && (has(ERRORS) || has(&["failed"])) {
+            KeyRole::Error
+        } else if last.is_any(PHASES) {
+            KeyRole::Phase
+        } else if has(READY) {
+            KeyRole::Ready
+        } else {
+            KeyRole::Other
+        };
+        let length = words(name).count();
+        Self { role, first, last, length, is_past: length > 1 && first.is_any(&["last", "latest", "recent"]) }
+    }
+}
+
+/// Whether `total` counts all of what `ready` counts some of: `desiredNodes` or `nodeCount` for `readyNodes`.
+pub(super) fn is_total_of(ready: &str, total: &str) -> bool {
+    fn subject<'k>(key: &'k str, without: &'static [&str]) -> impl Iterator<Item = Word> + 'k {
+        words(key).filter(|word| !word.is_any(without) && !word.is_any(&["count", "number", "num"]))
+    }
+    subject(total, &["desired", "expected", "total", "wanted"]).eq(subject(ready, READY))
+        || matches!(total, "size" | "replicas") && subject(ready, READY).next().is_none()
+}

@@ -1,0 +1,154 @@
+//! `diff`: desired state against the live objects.
+
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use serde_json::json;
+
+use super::args::{Global, TargetArgs};
+use super::session::{Session, Target};
+use super::{Outcome, output};
+use crate::analysis::desired::{self, Comparison, DiffSurvey, Manifest, Manifests};
+use crate::analysis::family::{Family, OwnerIndex, Reach};
+use crate::analysis::store::View;
+use crate::io::archive::manifests::{self, ManifestUse};
+use crate::model::object::ObjectKey;
+use crate::ui::present::diff::{self, Layout};
+use crate::ui::present::{Line, Role, count};
+
+/// For two columns in a file or a pipe.
+const PLAIN_WIDTH: usize = 160;
+
+#[derive(clap::Args)]
+pub(super) struct DiffArgs {
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    manifests: manifests::ManifestArgs,
+    /// The manager to apply as, in place of the one that applied the object
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    field_manager: Option<String>,
+    /// Compare the named object alone, with each of its sources
+    #[arg(long, requires = "target")]
+    all_sources: bool,
+    /// Show live and desired in two columns
+    #[arg(short = 'y', long)]
+    side_by_side: bool,
+}
+
+/// What is compared.
+enum DiffScope {
+    Files,
+    Namespace(Option<String>),
+    Family(ObjectKey),
+    Families(Vec<ObjectKey>, Option<String>),
+    Sources(ObjectKey),
+}
+
+pub(super) async fn run(args: DiffArgs, global: &Global) -> anyhow::Result<Outcome> {
+    let mut session = Session::open(global).await?;
+    let mut manifests = session.manifests(&args.manifests, ManifestUse::Read)?;
+    let scope = match session.target(&args.target)? {
+        Some(target) => scope(&mut session, &target, &manifests, args.all_sources).await?,
+        None if manifests.is_empty() => {
+            ensure!(session.selector.is_empty(), "-l needs a kind, or files to choose from");
+            DiffScope::Namespace(session.namespace.clone())
+        }
+        None => {
+            let is_chosen = |manifest: &Manifest| {
+                session.selector.accepts(|key| manifest.value["metadata"]["labels"][key].as_str())
+            };
+            manifests = manifests.only(is_chosen);
+            ensure!(!manifests.is_empty(), "no manifest has the labels {}", session.selector);
+            DiffScope::Files
+        }
+    };
+    let manager = args.field_manager.as_deref();
+    let (survey, gaps) = session.settle(|view| (survey(view, &scope, &manifests, manager), view.unchecked())).await;
+    let unchecked: Vec<_> = survey.unchecked.iter().cloned().chain(gaps).collect();
+    let is_listed = |comparison: &&Arc<Comparison>| args.all_sources || comparison.is_notable();
+    let json = json!({
+        "compared": survey.comparisons.len(),
+        "withoutSource": survey.sourceless,
+        "diffs": survey.comparisons.iter().filter(is_listed).map(|comparison| diff::to_json(comparison)).collect::<Vec<_>>(),
+        "problems": manifests.problems(),
+        "unchecked": unchecked,
+    });
+    let layout =
+        if args.side_by_side { Layout::SideBySide(output::columns().unwrap_or(PLAIN_WIDTH)) } else { Layout::Unified };
+    output::result(global, &json, || {
+        let mut lines = match scope {
+            DiffScope::Sources(_) if !survey.comparisons.is_empty() => {
+                let each = survey.comparisons.iter().map(|comparison| diff::comparison(comparison, layout));
+                each.collect::<Vec<_>>().join(&Line::blank())
+            }
+            _ => diff::survey(&survey, layout),
+        };
+        lines.extend(left_out(&survey, &scope, &manifests).map(|text| Line::new(Role::Dim, text).hanging(2)));
+        lines.extend(output::unchecked(&unchecked));
+        lines
+    })?;
+    if survey.unread > 0 {
+        bail!("{} could not be read", count(survey.unread, "object"));
+    }
+    Ok(match survey.comparisons.iter().any(|comparison| comparison.is_notable()) {
+        _ if manifests.has_broken() => Outcome::Failed,
+        true => Outcome::Found,
+        false => Outcome::Clean,
+    })
+}
+
+async fn scope(
+    session: &mut Session,
+    target: &Target,
+    manifests: &Manifests,
+    all_sources: bool,
+) -> anyhow::Result<DiffScope> {
+    // An object that is only in the files so far can be named too.
+    let mut keys: Vec<_> = match session.place(target).filter(|key| manifests.get(key).is_some()) {
+        Some(key) => vec![key],
+        None => session.objects(target).await?.iter().map(|object| object.key.clone()).collect(),
+    };
+    Ok(match (keys.pop_if(|_| target.name.is_some()), all_sources) {
+        (Some(key), true) => DiffScope::Sources(key),
+        (Some(key), false) => DiffScope::Family(key),
+        (None, true) => bail!("--all-sources needs one object, as TYPE/NAME"),
+        (None, false) => DiffScope::Families(keys, session.namespace.clone().filter(|_| target.resource.namespaced)),
+    })
+}
+
+fn survey(view: &View, scope: &DiffScope, manifests: &Manifests, manager: Option<&str>) -> DiffSurvey {
+    match scope {
+        DiffScope::Files => desired::files(view, manifests, manager),
+        DiffScope::Namespace(namespace) => desired::everything(view, namespace.as_deref(), manager),
+        DiffScope::Family(key) => desired::family(view, &Family::of(view, key), manifests, manager),
+        DiffScope::Families(keys, namespace) => {
+            let index = OwnerIndex::survey(view, namespace.as_deref(), Reach::AllFamilies);
+            let families: Vec<_> = keys.iter().map(|key| index.family(view, key)).collect();
+            desired::objects(view, families.iter().flat_map(Family::objects), manifests, manager)
+        }
+        DiffScope::Sources(key) => {
+            let sources = desired::sources(view, key, manifests);
+            let comparisons: Vec<_> =
+                sources.iter().flat_map(|desired| desired::compare(view, desired, manager)).collect();
+            DiffSurvey { unread: usize::from(comparisons.len() < sources.len()), comparisons, ..DiffSurvey::default() }
+        }
+    }
+}
+
+/// Says what a family's comparison leaves out: files that are not about it, or members with no source.
+fn left_out(survey: &DiffSurvey, scope: &DiffScope, manifests: &Manifests) -> Option<String> {
+    let compared = survey.comparisons.iter().filter(|comparison| manifests.get(comparison.key()).is_some()).count();
+    match manifests.iter().len().saturating_sub(compared + survey.unread) {
+        _ if !matches!(scope, DiffScope::Family(_) | DiffScope::Families(..)) => None,
+        0 if manifests.is_empty() && survey.sourceless > 0 && !survey.comparisons.is_empty() => Some(format!(
+            "Not compared: {} with no desired state in the cluster. Pass manifests with -f.",
+            count(survey.sourceless, "member")
+        )),
+        0 => None,
+        others => Some(format!(
+            "Not compared: {} outside the family. Name no resource to compare them all.",
+            count(others, "manifest")
+        )),
+    }
+}

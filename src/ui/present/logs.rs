@@ -1,0 +1,181 @@
+//! The Logs tab: what the operator logged about a family, errors first.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::{Line, Role, count};
+use crate::analysis::diagnose::Inputs;
+use crate::analysis::diagnose::operator::Operator;
+use crate::analysis::logs::{self, Digest, Level, Logged};
+use crate::model::refusal::{Named, Refusal, masked};
+
+use crate::analysis::family::Family;
+use crate::analysis::store::{Log, LogSource, View};
+use crate::model::object::age;
+use crate::model::text::{names_in, shortened};
+
+/// The most records in each section of the narrowed view.
+const MOST_ERRORS: usize = 50;
+const MOST_OTHERS: usize = 200;
+const MAX_RECORD: usize = 8 << 10;
+
+/// A record of a container's log, safe to show.
+struct ShownRecord {
+    level: Option<Level>,
+    about: Named,
+    has_refusal: bool,
+    text: String,
+}
+
+struct FamilyNames<'a> {
+    namespace: Option<&'a str>,
+    own: HashSet<&'a str>,
+}
+
+impl FamilyNames<'_> {
+    /// A record that names no resource is about the operator as a whole, which matters when it is an error.
+    fn take_in(&self, about: &Named, text: &str, is_error: bool) -> bool {
+        let is_elsewhere = about.namespace.as_deref().zip(self.namespace).is_some_and(|(its, ours)| its != ours);
+        match &about.name {
+            Some(name) => !is_elsewhere && self.own.contains(name.as_str()),
+            None => is_error || names_in(text).any(|word| self.own.contains(word)),
+        }
+    }
+}
+
+/// With `every_line`, the whole log in order.
+pub fn lines(
+    view: &View,
+    family: &Family,
+    operators: &[Arc<Operator>],
+    inputs: &Inputs,
+    every_line: bool,
+) -> Vec<Line> {
+    let names = FamilyNames {
+        namespace: family.root().namespace.as_deref(),
+        own: family.own().map(|object| object.name()).collect(),
+    };
+    let mut lines = Vec::new();
+    for (title, digest) in [("--logs", &inputs.logs), ("--audit-log", &inputs.audit)] {
+        if let Some(digest) = digest {
+            let refused = refusals(view, digest, &names, every_line);
+            lines
+                .push(Line::new(Role::Heading, title).and(Role::Dim, format!("  {}", count(digest.records, "record"))));
+            lines.extend(or_else(refused, "No refusal in it is about this family."));
+            lines.push(Line::blank());
+        }
+    }
+    if operators.is_empty() {
+        lines.push(Line::prose(
+            Role::Dim,
+            "No operator was found for this kind, so there is no log to follow. Pass a saved one with --logs.",
+        ));
+    }
+    for operator in operators {
+        let sources = operator.log_sources(view);
+        if sources.is_empty() {
+            let why = operator.pods(view).gap.map_or_else(
+                || "has no Pod that has started".to_owned(),
+                |gap| format!("has Pods that cannot be listed: {gap}"),
+            );
+            lines.push(Line::prose(Role::Warning, format!("{} {why}", operator.object)));
+        }
+        for source in &sources {
+            let previous = if source.previous { ", before its last restart" } else { "" };
+            lines.push(
+                Line::new(Role::Heading, format!("{}/{}", source.pod, source.container)).and(Role::Dim, previous),
+            );
+            match view.log(source) {
+                Ok(log) => lines.extend(container(view, source, log, &names, every_line)),
+                Err(gap) if gap.failure().is_none() => lines.push(Line::new(Role::Dim, gap.word())),
+                Err(gap) => lines
+                    .push(Line::prose(Role::Warning, format!("Cannot be read ({gap}). Pass a saved log with --logs."))),
+            }
+            lines.push(Line::blank());
+        }
+    }
+    lines
+}
+
+fn or_else(lines: Vec<Line>, nothing: &str) -> Vec<Line> {
+    if lines.is_empty() { vec![Line::prose(Role::Dim, nothing)] } else { lines }
+}
+
+fn container(view: &View, source: &LogSource, log: &Log, names: &FamilyNames, every_line: bool) -> Vec<Line> {
+    // Chunks never change, so a log that grows costs only its new ones.
+    let chunks: Vec<_> = log.chunks().map(|chunk| view.memo(chunk, || entries(chunk))).collect();
+    let all = chunks.iter().flat_map(|entries| entries.iter());
+    if every_line {
+        return or_else(all.flat_map(|entry| shown(entry, usize::MAX)).collect(), "The log is empty.");
+    }
+    let is_error = |entry: &ShownRecord| entry.level >= Some(Level::Warning);
+    let ours =
+        all.rev().filter(|entry| !entry.has_refusal && names.take_in(&entry.about, &entry.text, is_error(entry)));
+    let (errors, others): (Vec<_>, Vec<_>) = ours.partition(|entry| is_error(entry));
+    let mut lines =
+        Digest::of_container(view, source).map(|digest| refusals(view, &digest, names, false)).unwrap_or_default();
+    for (title, entries, most) in [("Errors and warnings", errors, MOST_ERRORS), ("Other lines", others, MOST_OTHERS)] {
+        if !entries.is_empty() {
+            let part = if entries.len() > most { format!(", {most} of {}", entries.len()) } else { String::new() };
+            lines.push(Line::new(Role::Strong, title).and(Role::Dim, format!("  newest first{part}")));
+            lines.extend(entries.into_iter().take(most).flat_map(|entry| shown(entry, 1)));
+        }
+    }
+    or_else(lines, "Nothing in it is about this family.")
+}
+
+fn entries(chunk: &str) -> Vec<ShownRecord> {
+    let mut entries = Vec::new();
+    // Reading from memory cannot fail.
+    let _ = logs::records(chunk.as_bytes(), |record| {
+        entries.push(ShownRecord {
+            level: record.level(),
+            about: record.about(),
+            has_refusal: Refusal::parse(record.text).is_some(),
+            text: shortened(&masked(record.text), MAX_RECORD),
+        });
+    });
+    entries
+}
+
+fn shown(entry: &ShownRecord, most_lines: usize) -> impl Iterator<Item = Line> {
+    let role = match entry.level {
+        Some(Level::Error) => Role::Error,
+        Some(Level::Warning) => Role::Warning,
+        Some(Level::Debug) => Role::Dim,
+        Some(Level::Info) | None => Role::Plain,
+    };
+    let line =
+        move |(index, text)| if index == 0 { Line::new(role, text).hanging(2) } else { Line::new(Role::Dim, text) };
+    entry.text.lines().take(most_lines).enumerate().map(line)
+}
+
+fn refusals(view: &View, digest: &Digest, names: &FamilyNames, of_all: bool) -> Vec<Line> {
+    let is_ours = |seen: &&Logged| {
+        let named = if seen.about.name.is_some() { &seen.about } else { &seen.said.object };
+        of_all
+            || names.take_in(named, "", true)
+            || names.take_in(&seen.said.object, "", false) && seen.about.name.is_none()
+    };
+    let mut refused: Vec<_> = digest.refusals.iter().rev().filter(is_ours).collect();
+    refused.sort_by_key(|seen| seen.recovered);
+    let describe = |seen: &Logged| {
+        let last = seen.last.map(|last| format!(", last {} ago", age(last, view.now()))).unwrap_or_default();
+        let by =
+            seen.request.as_ref().map(|request| format!(", {} by {}", request.verb, request.user)).unwrap_or_default();
+        let (role, mark, outcome) =
+            if seen.recovered { (Role::Dim, "✓", ", then a success") } else { (Role::Error, "✗", "") };
+        let heading = Line::new(role, format!("{mark} Refused {}", count(seen.count, "time")))
+            .and(Role::Dim, format!("{last}{by}{outcome}"));
+        let words = seen.said.text.lines().map(|line| {
+            let role = match line.chars().next() {
+                Some('-') => Role::Removed,
+                Some('+') => Role::Added,
+                _ => Role::Plain,
+            };
+            Line::new(role, format!("  {line}")).hanging(2)
+        });
+        [heading].into_iter().chain(words).collect::<Vec<_>>()
+    };
+    refused.into_iter().take(if of_all { usize::MAX } else { MOST_ERRORS }).flat_map(describe).collect()
+}
