@@ -16,7 +16,7 @@ pub struct Case {
     pub codes: Vec<String>,
     /// Its accepted objects, as `Kind/name`.
     pub object: Vec<String>,
-    /// What it must name outside its evidence.
+    /// What it must name outside its evidence and its effects.
     pub mentions: Vec<String>,
     /// The oldest Kubernetes 1.x on which the failure can happen.
     #[serde(default, rename = "minMinor")]
@@ -27,6 +27,10 @@ impl Case {
     pub fn named(name: &str) -> Self {
         let text = std::fs::read_to_string(tests_path(&format!("cases/{name}/case.json"))).expect(name);
         Self { name: name.into(), ..serde_json::from_str(&text).expect(name) }
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.codes.is_empty()
     }
 
     /// Runs `setup`. The admin's home folder holds the files that it wrote, such as `operator.log`.
@@ -53,7 +57,7 @@ impl Case {
         let subject =
             |finding: &Value| format!("{}/{}", text(&finding["object"]["kind"]), text(&finding["object"]["name"]));
         match alarms.first() {
-            None if self.codes.is_empty() => {}
+            None if self.is_healthy() => {}
             None => return Err("nothing found".into()),
             Some(first) if !self.codes.contains(&text(&first["code"])) || !self.object.contains(&subject(first)) => {
                 return Err(format!("the first finding is {} on {}", first["code"], subject(first)));
@@ -61,6 +65,7 @@ impl Case {
             Some(&first) => {
                 let mut claim = first.clone();
                 claim["evidence"].take();
+                claim["effects"].take();
                 if let Some(word) = self.mentions.iter().find(|word| !claim.to_string().contains(*word)) {
                     return Err(format!("does not name {word}"));
                 }
