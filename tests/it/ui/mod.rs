@@ -3,6 +3,7 @@
 mod browsing;
 mod failures;
 mod recovery;
+mod screens;
 mod terminal;
 mod writing;
 
