@@ -39,7 +39,9 @@ fn state(objects: &[Value], name: &str) -> Value {
 #[track_caller]
 fn first_summary(objects: &[Value], words: &str) -> String {
     let report = run(objects, words).exits(1).json();
-    assert_eq!(report["findings"][0]["code"], "unexplained");
+    let finding = &report["findings"][0];
+    let has_no_words = finding["summary"].as_str().unwrap().ends_with("reports NOT_READY.");
+    assert_eq!(finding["code"], if has_no_words { "unexplained" } else { "reported-failure" });
     report["findings"][0]["summary"].as_str().unwrap().to_owned()
 }
 
@@ -74,7 +76,6 @@ fn a_stated_failure_is_reported_in_its_own_words() {
         assert_eq!(state(&objects, "t"), "failed", "{words}");
         let summary = first_summary(&objects, "why thing/t");
         assert!(summary.contains(words), "{summary}");
-        assert!(!words.contains(' ') || !summary.contains("Nothing that was read"), "{summary}");
     }
 }
 

@@ -7,13 +7,17 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::complaints::LoggedErrors;
-use super::operator::{self, Operator, OperatorSearch, Operators};
+use super::operator;
 use super::subjects::Subjects;
-use super::{Inputs, Scope};
-use crate::analysis::desired::{self, Comparison, DesiredSource};
-use crate::analysis::family::{Events, Family};
-use crate::analysis::store::View;
+use crate::analysis::desired;
+use crate::analysis::desired::{Comparison, DesiredSource};
+use crate::analysis::diagnose::evidence::edits::EditHistory;
+use crate::analysis::diagnose::evidence::errors::LoggedErrors;
+use crate::analysis::diagnose::evidence::{Dismissed, edits};
+use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Operators};
+use crate::analysis::diagnose::{Inputs, Scope};
+use crate::analysis::family::{Events, Family, Member};
+use crate::analysis::store::{Unchecked, View};
 use crate::model::fields::Ownership;
 use crate::model::object::{GroupKind, Object, ObjectKey};
 
@@ -30,16 +34,20 @@ pub struct Context<'a> {
     places: HashMap<ObjectKey, FamilyPlace>,
     pub(super) rbac: Operators,
     pub(super) is_provisional: Cell<bool>,
+    pub(super) unchecked: RefCell<Vec<Unchecked>>,
+    pub(super) dismissed: RefCell<Vec<Dismissed>>,
     comparisons: OnceCell<Vec<Arc<Comparison>>>,
     searches: RefCell<BTreeMap<GroupKind, OperatorSearch>>,
-    complaints: OnceCell<LoggedErrors>,
+    errors: OnceCell<LoggedErrors>,
+    histories: OnceCell<Vec<EditHistory>>,
     kinds: OnceCell<Vec<GroupKind>>,
     operators: OnceCell<Vec<Arc<Operator>>>,
 }
 
 struct FamilyPlace {
     family: usize,
-    /// Deep in a deployer's family counts for less than at the top of one's own, and being needed for less still.
+    member: usize,
+    /// Whether the family only needs it, and its depth. Of an object's places, the least is kept.
     distance: (bool, usize),
     resource: Option<Arc<Object>>,
 }
@@ -83,7 +91,10 @@ impl<'a> Context<'a> {
             is_provisional: Cell::new(false),
             comparisons: OnceCell::new(),
             searches: RefCell::default(),
-            complaints: OnceCell::new(),
+            errors: OnceCell::new(),
+            histories: OnceCell::new(),
+            unchecked: RefCell::default(),
+            dismissed: RefCell::default(),
             kinds: OnceCell::new(),
             operators: OnceCell::new(),
         };
@@ -97,13 +108,14 @@ impl<'a> Context<'a> {
     fn index(&mut self) {
         for (index, family) in self.families.iter().enumerate() {
             let mut above: Vec<Option<Arc<Object>>> = Vec::new();
-            for member in family.members.iter().filter(|member| !member.repeat) {
+            for (place, member) in family.members.iter().enumerate().filter(|(_, member)| !member.repeat) {
                 above.truncate(member.depth);
                 let own = member.lookup.object().filter(|_| member.link.is_descent());
                 let custom = own.filter(|object| !object.kind().is_built_in());
                 let resource = custom.or(above.last().and_then(Option::as_ref)).cloned();
                 above.push(resource.clone());
-                let place = FamilyPlace { family: index, distance: (own.is_none(), member.depth), resource };
+                let place =
+                    FamilyPlace { family: index, member: place, distance: (own.is_none(), member.depth), resource };
                 let known = self.places.get(&member.key).map(|known| known.distance);
                 if known.is_none_or(|(is_foreign, _)| is_foreign) {
                     self.objects.extend(own.cloned());
@@ -123,6 +135,27 @@ impl<'a> Context<'a> {
     /// The nearest family that an object is in, or is needed by.
     pub fn family_of(&self, key: &ObjectKey) -> Option<&Family> {
         self.families.get(self.places.get(key)?.family).map(AsRef::as_ref)
+    }
+
+    /// The members of its family that stand below an object, whether it owns them or needs them.
+    pub fn below(&self, key: &ObjectKey) -> impl Iterator<Item = &Member> + Clone + use<'_> {
+        let rest = self.places.get(key).and_then(|place| self.families.get(place.family)?.members.get(place.member..));
+        let (depth, rest) =
+            rest.and_then(<[Member]>::split_first).map_or((0, &[][..]), |(own, rest)| (own.depth, rest));
+        rest.iter().take_while(move |member| member.depth > depth)
+    }
+
+    /// Notes a check that could not be made. Lists that could not be read are noted without this.
+    pub fn not_checked(&self, what: impl Into<String>, why: impl Into<String>) {
+        self.unchecked.borrow_mut().push(Unchecked { what: what.into(), why: why.into() });
+    }
+
+    /// Notes what was looked at and is no finding, if the admin asked for that.
+    pub fn dismiss(&self, dismissed: impl FnOnce() -> Dismissed) {
+        if self.inputs.explain {
+            let dismissed = dismissed();
+            self.dismissed.borrow_mut().push(dismissed);
+        }
     }
 
     /// The object itself if it is a custom resource, or else the nearest one above it.
@@ -157,8 +190,13 @@ impl<'a> Context<'a> {
         })
     }
 
-    pub fn complaints(&self) -> &LoggedErrors {
-        self.complaints.get_or_init(|| LoggedErrors::read(self))
+    pub fn logged_errors(&self) -> &LoggedErrors {
+        self.errors.get_or_init(|| LoggedErrors::read(self))
+    }
+
+    /// The recent changes of the objects that were seen to change.
+    pub fn histories(&self) -> &[EditHistory] {
+        self.histories.get_or_init(|| edits::histories(self))
     }
 
     /// The field managers under which a custom resource's operator writes, the newest first.

@@ -1,25 +1,29 @@
-//! Root causes: what is looked at, the rules that judge it, and the order of their findings.
+//! Root causes: what is looked at, the rules that judge it, and the chain of their findings.
 
-mod complaints;
+mod chain;
 mod context;
+pub mod crds;
+mod evidence;
 mod facts;
+pub mod faults;
+mod judge;
+mod merge;
 pub mod operator;
 mod outages;
-mod ranking;
-mod refused;
-mod releases;
-mod rules;
 mod subjects;
+mod verdict;
 mod words;
 
 use std::sync::Arc;
 
 use context::Context;
+pub use evidence::Dismissed;
 use jiff::SignedDuration;
 pub use outages::Outages;
-use ranking::Sink;
 use serde::Serialize;
+pub use verdict::Verdict;
 
+use self::faults::Rule;
 use self::operator::Operator;
 use crate::analysis::desired::Manifests;
 use crate::analysis::family::Family;
@@ -51,12 +55,19 @@ pub struct Inputs {
     pub manifests: Manifests,
     pub logs: Option<Digest>,
     pub audit: Option<Digest>,
+    /// Whether the report is to list what was dismissed.
+    pub explain: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
-    /// The cause first.
+    pub verdict: Verdict,
+    /// What the verdict rests on, in a sentence.
+    pub summary: String,
+    /// The causes, the one that matters most first. Each holds its effects.
     pub findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dismissed: Option<Vec<Dismissed>>,
     pub unchecked: Vec<Unchecked>,
     pub operators: Vec<Arc<Operator>>,
     /// How many objects were judged.
@@ -76,35 +87,33 @@ pub fn why(view: &View, scope: &Scope, inputs: &Inputs) -> Report {
     // Asked for with the first facts, so that wording a command costs no further pass.
     command::flags(view);
     let Some(context) = Context::gather(view, scope, inputs) else { return Report::default() };
-    let mut sink = Sink::default();
-    rules::definitions(&context, &mut sink);
-    refused::check(&context, &mut sink);
-    rules::check(&context, &mut sink);
-    let (findings, mut unchecked) = sink.ranked(&context);
-    unchecked.extend(view.unchecked());
+    let findings = chain::build(&context, judge::everything(&context));
+    let mut unchecked = [context.unchecked.take(), view.unchecked()].concat();
     unchecked.sort();
     unchecked.dedup();
     // After the gaps are taken, since a user who may not read namespaces misses nothing by it.
     let namespace = scope.namespace().filter(|_| context.objects.is_empty());
     let namespace = namespace.map(|name| ObjectKey::new(GroupKind::core("Namespace"), None, name));
     let absent = scope.target().cloned().or(namespace).filter(|key| view.get_metadata(key).is_absent());
-    Report {
+    let mut report = Report {
         absent,
         outages: Outages::of(&context, &findings),
+        dismissed: inputs.explain.then(|| evidence::dismissed(&context, &findings)),
         findings,
         unchecked,
         operators: context.operators().to_vec(),
         provisional: context.is_provisional.get(),
         checked: context.objects.len().max(inputs.manifests.iter().len()),
-    }
+        ..Report::default()
+    };
+    (report.verdict, report.summary) = verdict::of(&context, &report);
+    report
 }
 
 /// Only whether the operators work, for a scope that is too large to judge or a screen that gives no causes.
 pub fn operators(view: &View, scope: &Scope) -> Report {
     let inputs = Inputs::default();
     let context = Context::of_operators(view, scope, &inputs);
-    let mut sink = Sink::default();
-    rules::operator_down(&context, &mut sink);
-    let (findings, _) = sink.ranked(&context);
+    let findings = chain::build(&context, faults::operator_down::OperatorDown.in_cluster(&context));
     Report { outages: Outages::of(&context, &findings), findings, ..Report::default() }
 }

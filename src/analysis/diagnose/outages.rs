@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::Context;
-use super::operator::OperatorSearch;
-use crate::analysis::finding::{Code, Finding};
+use crate::analysis::diagnose::Context;
+use crate::analysis::diagnose::faults::operator_down;
+use crate::analysis::diagnose::operator::OperatorSearch;
+use crate::analysis::finding::{Finding, Identity};
 use crate::analysis::store::Gap;
 use crate::model::object::{GroupKind, ObjectKey};
 
-/// The places in a report's findings of the operators that are down.
+/// The places in a report's findings of the operators that are down, or of their causes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outages {
     /// A workload can be ready and still do no work.
@@ -23,7 +24,10 @@ pub struct Outages {
 impl Outages {
     pub(super) fn of(context: &Context, findings: &[Finding]) -> Self {
         let mut outages = Self::default();
-        for (index, finding) in findings.iter().enumerate().filter(|(_, finding)| finding.code == Code::OperatorDown) {
+        let chains =
+            findings.iter().enumerate().flat_map(|(index, root)| root.chain().map(move |(_, one)| (index, one)));
+        let down: Vec<_> = chains.filter(|(_, finding)| finding.code == operator_down::CODE).collect();
+        for &(index, finding) in &down {
             let is_lease = &*finding.object.kind == "Lease";
             let workload = if is_lease { finding.related.first() } else { Some(&finding.object) };
             if let Some(key) = workload.map(|workload| workload.key()).filter(|key| &*key.kind.group == "apps") {
@@ -34,8 +38,7 @@ impl Outages {
             let place = match context.operator(kind) {
                 OperatorSearch::Found(operator) => outages.workloads.get(&operator.workload.key).copied(),
                 OperatorSearch::None { account: Some(account) } => {
-                    let cause = Some(account.to_string());
-                    findings.iter().position(|finding| finding.code == Code::OperatorDown && finding.cause == cause)
+                    down.iter().find(|(_, finding)| finding.identity == Identity::of(&account)).map(|(index, _)| *index)
                 }
                 OperatorSearch::Unknown(gap)
                     if gap != Gap::Loading && !context.rbac.writers_of(context.view, kind).is_empty() =>
@@ -53,6 +56,10 @@ impl Outages {
             }
         }
         outages
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.workloads.is_empty() && self.kinds.is_empty() && self.doubted.values().all(Option::is_none)
     }
 
     /// The finding which says that this object, or its operator, is down.

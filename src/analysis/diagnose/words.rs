@@ -1,16 +1,18 @@
 //! Pieces of the sentences in findings.
 
+pub use crate::analysis::finding::listed;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::analysis::diagnose::Context;
-pub use crate::analysis::finding::listed;
-use crate::analysis::finding::{Evidence, command};
+use crate::analysis::diagnose::evidence::errors;
+use crate::analysis::finding::{Evidence, Finding, ReadFrom, command};
 use crate::analysis::logs::Logged;
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey, ObjectRef, age};
 use crate::model::refusal::masked;
-use crate::model::text::shortened;
+use crate::model::text::{Pattern, shortened};
 
 /// The most bytes of a message in a sentence.
 const LONGEST_QUOTE: usize = 400;
@@ -60,19 +62,16 @@ pub fn ago(context: &Context, time: Option<Timestamp>) -> String {
     time.map(|time| format!(" {} ago", age(time, context.view.now()))).unwrap_or_default()
 }
 
-/// An object's latest warnings.
+/// An object's latest warnings that still hold.
 pub fn warnings(context: &Context, object: &Object) -> Vec<Evidence> {
-    let all: Vec<_> = context.events.about(object).filter(|event| event.warning).collect();
-    let latest = all.into_iter().rev().take(2);
-    let text = latest.map(|event| format!("{}{}: {}", event.reason, ago(context, event.last), quoted(&event.message)));
-    text.map(|text| Evidence::new("event", text)).collect()
+    errors::warnings(context, object).iter().take(2).map(|warning| warning.evidence(context)).collect()
 }
 
 /// An error in a log, with how often and when.
 pub fn logged(context: &Context, seen: &Logged<String>) -> Evidence {
     let times = if seen.count > 1 { format!("{} times", seen.count) } else { "once".to_owned() };
     let last = seen.last.map(|last| format!(", last{}", ago(context, Some(last)))).unwrap_or_default();
-    Evidence::new("log", format!("{times}{last}: {}", quoted(&seen.said)))
+    Evidence::new(ReadFrom::Log, format!("{times}{last}: {}", quoted(&seen.said)))
 }
 
 /// For an object that is not at hand.
@@ -85,4 +84,29 @@ pub fn kubectl(context: &Context, verb: &[&str], key: &ObjectKey) -> String {
     let kind = if key.kind.is_built_in() { key.kind.kind.to_string() } else { key.kind.to_string() };
     let target = format!("{}/{}", kind.to_lowercase(), key.name);
     command::kubectl(context.view, &[verb, &[target.as_str()]].concat(), key.namespace.as_deref())
+}
+
+/// Rules build their texts from clauses, any of which may come first or last.
+pub fn punctuated(mut finding: Finding) -> Finding {
+    static ENDS_IN_COMMAND: Pattern = Pattern::new(r"(?::|with) (?:HELM_DRIVER=\w+ )?(?:kubectl|helm) [^\n()]*$|[.}]$");
+    // Any other first word may be a name.
+    if finding.summary.starts_with("the ") || finding.summary.starts_with("a ") {
+        finding.summary = capitalised(finding.summary);
+    }
+    if !finding.summary.ends_with('.') {
+        finding.summary.push('.');
+    }
+    finding.next = capitalised(finding.next);
+    // What is to be copied gets no full stop.
+    if !ENDS_IN_COMMAND.is_in(&finding.next) {
+        finding.next.push('.');
+    }
+    finding
+}
+
+pub fn capitalised(mut text: String) -> String {
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    text
 }

@@ -1,6 +1,6 @@
 //! Everything that the rules know of one CRD: what is installed, what is coming, and how the resources fare.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::thread;
 
@@ -10,25 +10,25 @@ use super::installed::Installed;
 use super::resources::ResourceReader;
 use crate::analysis::definitions::{crd_key, kind_of};
 use crate::analysis::desired::{self, Authority, DesiredSource, Manifest, Manifests};
-use crate::analysis::finding::Severity;
-use crate::analysis::store::{Gap, View};
+use crate::analysis::finding::{Goal, Severity};
+use crate::analysis::store::{Gap, Unchecked, View};
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectRef};
 use crate::model::refusal::Refusal;
-use crate::model::schema::{Crd, Validation, Violation, ViolationKind};
+use crate::model::schema::{Conversion, Crd, Validation, Violation, ViolationKind};
 
 /// Fewer resources than this are not worth a thread.
 const RESOURCES_PER_THREAD: usize = 256;
 
 #[derive(Clone, Copy)]
-pub(super) enum Purpose<'a> {
+pub enum Purpose<'a> {
     /// Is anything adrift? Every resource is read.
     Survey,
     /// Is the CRD to blame for the state of these? Others are read only to see what a release does to them.
     Diagnosis { resources: &'a [Arc<Object>] },
 }
 
-pub(super) struct CrdAnalysis<'a> {
+pub struct CrdAnalysis<'a> {
     pub view: &'a View<'a>,
     pub name: String,
     pub installed: Option<Arc<Crd>>,
@@ -42,17 +42,17 @@ pub(super) struct CrdAnalysis<'a> {
     pub refused_reads: Vec<Refusal>,
     pub is_slow: bool,
     is_whole: bool,
-    purpose: Purpose<'a>,
+    is_survey: bool,
     validator: Option<Arc<Validator>>,
 }
 
-pub(super) struct Examined {
+pub struct Examined {
     pub object: Arc<Object>,
     pub inspection: Arc<Inspection>,
     is_asked: bool,
 }
 
-pub(super) struct Proposal {
+pub struct Proposal {
     pub reference: ObjectRef,
     pub place: String,
     pub installed: Validation,
@@ -65,7 +65,7 @@ impl<'a> CrdAnalysis<'a> {
         view: &'a View<'a>,
         name: &str,
         candidates: &Candidates<'a>,
-        purpose: Purpose<'a>,
+        purpose: Purpose,
         namespace: Option<&str>,
     ) -> Self {
         let (installed, gap) = Installed::read(view, name).map_or_else(|gap| (None, Some(gap)), |found| (found, None));
@@ -81,12 +81,12 @@ impl<'a> CrdAnalysis<'a> {
             refused_reads: Vec::new(),
             is_slow: false,
             is_whole: installed.as_ref().is_some_and(|installed| installed.is_whole),
-            purpose,
+            is_survey: matches!(purpose, Purpose::Survey),
             validator: None,
         };
         analysis.proposed = analysis.proposals(installed.as_ref());
         if let Some(installed) = &installed {
-            analysis.examine(installed, namespace);
+            analysis.examine(installed, purpose, namespace);
         }
         analysis
     }
@@ -100,8 +100,42 @@ impl<'a> CrdAnalysis<'a> {
         ObjectRef::new(&crd_key(&self.name), "v1")
     }
 
+    /// Checks that could not be made. Lists that could not be read are in [`View::unchecked`].
+    pub fn unchecked(&self) -> Vec<Unchecked> {
+        let mut skipped: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        let of_manifests = self.proposed.iter().map(|it| &it.incoming.as_ref().unwrap_or(&it.installed).skipped);
+        for check in self.examined.iter().map(|resource| &resource.inspection.skipped).chain(of_manifests).flatten() {
+            skipped.entry(check.why).or_default().insert(&check.what);
+        }
+        let checks = skipped.into_iter().map(|(why, checks)| {
+            let more = if checks.len() > 1 { format!(" and {} more", checks.len() - 1) } else { String::new() };
+            let first = checks.first().copied().unwrap_or_default();
+            Unchecked { what: format!("{first}{more} of {}", self.name), why: why.to_owned() }
+        });
+        let conversions = self.incoming.iter().flat_map(|incoming| {
+            let read_as = self.examined.first().map(|resource| resource.object.version());
+            let by_webhook = read_as.filter(|_| incoming.crd.conversion != Conversion::None);
+            let others =
+                incoming.crd.served_versions().filter(move |it| by_webhook.is_some_and(|read| read != it.name));
+            others.filter(|version| incoming.changes.iter().any(|it| it.version.as_ref() == Some(&version.name))).map(
+                |version| Unchecked {
+                    what: format!("existing {} as {} of {}", self.name, version.name, incoming.source),
+                    why: "only the conversion webhook knows what they become".to_owned(),
+                },
+            )
+        });
+        checks.chain(conversions).collect()
+    }
+
+    /// The reconciling of all its resources.
+    pub fn reconciles(&self) -> Option<Goal> {
+        let served = || self.view.catalog().resources().iter().find(|resource| resource.full_name() == self.name);
+        let kind = self.installed.as_deref().map(kind_of).or_else(|| Some(served()?.kind.clone()));
+        kind.map(Goal::ReconcileAll)
+    }
+
     pub fn is_survey(&self) -> bool {
-        matches!(self.purpose, Purpose::Survey)
+        self.is_survey
     }
 
     /// Of drift that does no harm yet: what a survey is for, but no cause of a failure.
@@ -160,9 +194,9 @@ impl<'a> CrdAnalysis<'a> {
         self.manifests.iter().filter(|manifest| manifest.key.kind == kind).map(proposal).collect()
     }
 
-    fn examine(&mut self, installed: &Installed, namespace: Option<&str>) {
+    fn examine(&mut self, installed: &Installed, purpose: Purpose, namespace: Option<&str>) {
         let mut reader = ResourceReader::new(self.view, kind_of(&installed.crd), &installed.crd);
-        let (mut objects, needs_all) = match self.purpose {
+        let (mut objects, needs_all) = match purpose {
             Purpose::Survey => (Vec::new(), true),
             Purpose::Diagnosis { resources } => (reader.these(resources), self.due().any(|(_, it)| it.is_file)),
         };

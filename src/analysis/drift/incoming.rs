@@ -27,29 +27,29 @@ pub struct Incoming {
     #[serde(skip)]
     pub crd: Arc<Crd>,
     #[serde(skip)]
-    pub(super) is_file: bool,
+    pub is_file: bool,
     /// Whether it is yet to be applied. A chart's CRD may have been overtaken on purpose.
     #[serde(skip)]
-    pub(super) is_due: bool,
+    pub is_due: bool,
     /// A chart's later CRD, where nothing shows that the installed one is that release's to upgrade.
     #[serde(skip)]
-    pub(super) is_foreign: bool,
+    pub is_foreign: bool,
     /// Another release that is behind has a different one.
     #[serde(skip)]
     is_contested: bool,
     #[serde(skip)]
-    pub(super) stamp: u64,
+    pub stamp: u64,
     #[serde(skip)]
     manifest: Arc<Value>,
 }
 
 impl Incoming {
     /// Of harm that applying it would do. Nobody has asked to apply a chart's.
-    pub(super) fn severity(&self) -> Severity {
+    pub fn severity(&self) -> Severity {
         if self.is_file { Severity::Error } else { Severity::Warning }
     }
 
-    pub(super) fn how_to_install(&self, view: &View) -> String {
+    pub fn how_to_install(&self, view: &View) -> String {
         let how = match self.is_file {
             true => format!("apply the CRD from {} before the rest (helm upgrade never applies crds/)", self.source),
             false => {
@@ -65,7 +65,7 @@ impl Incoming {
     }
 
     /// Offered only when nothing can break by it.
-    pub(super) fn harmless_upgrade(&self) -> Option<Repair> {
+    pub fn harmless_upgrade(&self) -> Option<Repair> {
         let is_wanted = self.is_file || self.is_due && !self.is_contested;
         let is_harmless = is_wanted && self.changes.iter().all(|change| change.effect == Compatibility::Safe);
         (is_harmless && self.manifest["apiVersion"] == "apiextensions.k8s.io/v1")
@@ -74,7 +74,7 @@ impl Incoming {
 }
 
 /// Where incoming CRDs come from.
-pub(super) struct Candidates<'a> {
+pub struct Candidates<'a> {
     pub manifests: &'a Manifests,
     charts: Vec<ReleaseCrd>,
     /// Where to look when the user may not look everywhere.
@@ -168,13 +168,13 @@ fn parse(view: &View, stamp: u64, manifest: &Value) -> Option<Arc<Crd>> {
     Option::clone(&view.memo(("manifest", stamp), || Crd::from_value(manifest).ok().map(Arc::new)))
 }
 
-pub(super) fn crds_in<'a>(view: &'a View, manifests: &'a Manifests) -> impl Iterator<Item = (&'a Manifest, Arc<Crd>)> {
+pub fn crds_in<'a>(view: &'a View, manifests: &'a Manifests) -> impl Iterator<Item = (&'a Manifest, Arc<Crd>)> {
     let definitions = manifests.iter().filter(|manifest| manifest.key.kind == GroupKind::crd());
     definitions.filter_map(|manifest| Some((manifest, parse(view, manifest.stamp, &manifest.value)?)))
 }
 
 /// The CRDs that the manifests define, or whose resources they are.
-pub(super) fn names_in(view: &View, manifests: &Manifests) -> BTreeSet<String> {
+pub fn names_in(view: &View, manifests: &Manifests) -> BTreeSet<String> {
     let used = manifests.iter().filter_map(|manifest| crd_name(view, &manifest.key.kind));
     crds_in(view, manifests).map(|(_, crd)| crd.name.clone()).chain(used).collect()
 }

@@ -10,7 +10,7 @@ use crate::model::object::{items, split_api_version, text};
 use crate::model::schema::{Conversion, Crd, Schema, SchemaPath, Skipped, Type, Validation, Violation};
 
 /// What resources are held against.
-pub(super) struct Validator {
+pub struct Validator {
     installed: Arc<Crd>,
     pub lossy: Vec<Lossy>,
     /// `None` in the place of one that calls for no check.
@@ -18,14 +18,14 @@ pub(super) struct Validator {
 }
 
 /// A served version through which a write erases fields.
-pub(super) struct Lossy {
+pub struct Lossy {
     pub version: String,
     pub lacking: Vec<SchemaPath>,
     schema: Arc<Schema>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Inspection {
+pub struct Inspection {
     pub writers: Vec<VersionWriter>,
     /// Under the installed schema.
     pub violations: Vec<Violation>,
@@ -45,7 +45,7 @@ impl Inspection {
 
 /// An entry of managedFields.
 #[derive(Clone, Debug)]
-pub(super) struct VersionWriter {
+pub struct VersionWriter {
     pub manager: String,
     pub version: String,
     pub writes_status: bool,
@@ -53,14 +53,14 @@ pub(super) struct VersionWriter {
 
 /// A field that someone wants, and that the resource does not keep or may not keep for long.
 #[derive(Clone, Debug)]
-pub(super) struct LostField {
+pub struct LostField {
     pub path: FieldPath,
     pub wanted_by: Witness,
     pub cause: LossCause,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Witness {
+pub enum Witness {
     /// A manifest that was applied, by the name of its source.
     Source(String),
     Manager(String),
@@ -69,7 +69,7 @@ pub(super) enum Witness {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum LossCause {
+pub enum LossCause {
     /// The version that it was written in, or the storage version, lacks the field.
     NotInSchema { version: String },
     /// The field is gone, and this manager writes through a version that lacks it.
@@ -79,7 +79,7 @@ pub(super) enum LossCause {
 }
 
 /// A manifest that was applied to a resource, and the name of its source.
-pub(super) type Applied = (String, Arc<Value>);
+pub type Applied = (String, Arc<Value>);
 
 fn version_of(object: &Value) -> &str {
     split_api_version(text(&object["apiVersion"])).1
@@ -194,7 +194,7 @@ fn named_but_lacking(fields: &Value, schema: &Schema) -> Vec<FieldPath> {
 }
 
 #[derive(Clone, Copy, PartialEq, Hash)]
-pub(super) enum CheckedAs {
+pub enum CheckedAs {
     /// The server validates a request in its own version alone. The storage version only prunes it.
     Sent,
     /// Clients will read and write it in the storage version too.
@@ -202,7 +202,7 @@ pub(super) enum CheckedAs {
 }
 
 /// What a CRD makes of an object, in its own version and in the one that it is stored in.
-pub(super) fn judge(crd: &Crd, object: &Value, at: CheckedAs) -> Validation {
+pub fn judge(crd: &Crd, object: &Value, at: CheckedAs) -> Validation {
     let mut verdicts = schemas_on_the_way(crd, version_of(object)).map(|(_, schema)| schema.check(object.clone()));
     let mut all = verdicts.next().unwrap_or_default();
     for mut stored in verdicts {

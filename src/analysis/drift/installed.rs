@@ -7,7 +7,7 @@ use crate::analysis::store::{Gap, Lookup, Resource, View};
 use crate::model::object::stamp;
 use crate::model::schema::{Conversion, Crd, CrdNames, CrdScope, CrdVersion, SchemaChange, compare_crds};
 
-pub(super) struct Installed {
+pub struct Installed {
     pub crd: Arc<Crd>,
     /// Unless it is, only the served versions and their schemas are known.
     pub is_whole: bool,

@@ -1,34 +1,37 @@
-//! CRD drift: where a CRD, its resources and the release that should be installed disagree.
+//! CRD drift: how a CRD, its resources and the release that should be installed fit together. `diagnose` judges that.
 
 mod crd_analysis;
 mod flags;
+mod hit;
 mod incoming;
 mod inspect;
 mod installed;
-mod report;
 mod resources;
-mod rules;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use crd_analysis::{CrdAnalysis, Examined, Purpose};
 pub use flags::{Flag, flags};
-pub use incoming::Incoming;
-pub use report::{CrdReport, CrdSurvey, report, survey};
-pub use rules::outage;
+pub use hit::{Hit, enclosing_fields};
+pub use incoming::{Candidates, Incoming, crds_in, names_in};
+pub use inspect::{LossCause, Lossy, Witness};
 
-use self::crd_analysis::{CrdAnalysis, Purpose};
-use self::incoming::Candidates;
 use crate::analysis::definitions::{crd_name, kind_of, parsed};
 use crate::analysis::desired::Manifests;
-use crate::analysis::finding::{Finding, command};
-use crate::analysis::store::{Query, Unchecked, View};
+use crate::analysis::finding::command;
+use crate::analysis::store::{Query, View};
 use crate::model::object::{GroupKind, Object};
 
 /// Goes with any advice to apply a CRD, since resources lose the values that its schema lacks.
 pub fn check_first(view: &View) -> String {
     let check = command::kubectl(view, &["operand", "crds", "-f", "FILE"], None);
     format!("check first which values resources would lose by it, with {check}")
+}
+
+/// The advice where a writer was made for another CRD than the installed one.
+pub fn upgrade_crd(view: &View) -> String {
+    format!("apply the CRD of the release that is running, as Helm does not upgrade crds/. But {}", check_first(view))
 }
 
 /// What a diagnosis is about. Built-in kinds and their objects are passed over.
@@ -43,27 +46,11 @@ pub struct DriftSubject<'a> {
     pub namespace: Option<&'a str>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Found {
-    /// The gravest first.
-    pub findings: Vec<Finding>,
-    /// Checks that could not be made. Lists that could not be read are in [`View::unchecked`].
-    pub unchecked: Vec<Unchecked>,
-}
-
-impl Found {
-    fn absorb(&mut self, other: Self) {
-        self.findings.extend(other.findings);
-        self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-        self.unchecked.extend(other.unchecked);
-    }
-}
-
 /// Past this many kinds, one list of all CRDs in outline is cheaper than each CRD whole.
 const MOST_KINDS_BY_NAME: usize = 8;
 
-/// The CRD findings for a diagnosis. Drift that does no harm yet is `info` here.
-pub fn findings(view: &View, subject: &DriftSubject) -> Found {
+/// The CRDs that bear on a diagnosis.
+pub fn analyses<'a>(view: &'a View<'a>, subject: &DriftSubject<'a>) -> Vec<CrdAnalysis<'a>> {
     let mut by_kind: BTreeMap<&GroupKind, Vec<Arc<Object>>> = BTreeMap::new();
     for object in subject.resources.iter().filter(|object| !object.kind().is_built_in()) {
         by_kind.entry(object.kind()).or_default().push(object.clone());
@@ -73,17 +60,14 @@ pub fn findings(view: &View, subject: &DriftSubject) -> Found {
     for name in incoming::names_in(view, subject.manifests).into_iter().chain(asked_about(view, subject)) {
         resources.entry(name).or_default();
     }
-    let mut found = Found::default();
-    if !resources.is_empty() {
-        let candidates = Candidates::gather(view, subject.manifests, subject.release_namespaces, subject.namespace);
-        for (name, resources) in &resources {
-            let analysis =
-                CrdAnalysis::gather(view, name, &candidates, Purpose::Diagnosis { resources }, subject.namespace);
-            found.absorb(rules::apply(&analysis));
-        }
+    if resources.is_empty() {
+        return Vec::new();
     }
-    found.absorb(Found { findings: rules::unserved_manifests(view, subject.manifests), unchecked: Vec::new() });
-    found
+    let candidates = Candidates::gather(view, subject.manifests, subject.release_namespaces, subject.namespace);
+    let analyse = |(name, resources): (&String, &Vec<Arc<Object>>)| {
+        CrdAnalysis::gather(view, name, &candidates, Purpose::Diagnosis { resources }, subject.namespace)
+    };
+    resources.iter().map(analyse).collect()
 }
 
 /// Of many kinds, only those that can be at fault with no resource to show for it: flagged or unreadable ones.

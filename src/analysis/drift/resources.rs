@@ -8,7 +8,7 @@ use crate::model::object::{Detail, GroupKind, Object};
 use crate::model::refusal::Refusal;
 use crate::model::schema::{Conversion, Crd};
 
-pub(super) struct ResourceReader<'a> {
+pub struct ResourceReader<'a> {
     view: &'a View<'a>,
     kind: GroupKind,
     /// The storage version, unless it is not served or is the one that is read anyway. Any other may hide fields.

@@ -1,53 +1,25 @@
 //! One cause, with its object, fields, managers, evidence and next step.
 
 pub mod command;
+mod goal;
 
+use std::hash::Hash;
+
+pub use goal::Goal;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::analysis::plan::Repair;
 use crate::model::fields::FieldPath;
-use crate::model::object::{ObjectKey, ObjectRef};
+use crate::model::object::{ObjectKey, ObjectRef, stamp};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Code {
-    ImmutableField,
-    DroppedField,
-    WriteConflict,
-    OwnershipConflict,
-    RbacDenied,
-    WebhookUnavailable,
-    WebhookDenied,
-    QuotaExceeded,
-    AnnotationTooLong,
-    /// The server refuses a write for a reason that has no code of its own.
-    WriteRefused,
-    FieldFight,
-    HotLoop,
-    ListReplaced,
-    StaleManager,
-    SchemaMismatch,
-    PrunedField,
-    InvalidResource,
-    StoredVersion,
-    VersionNotServed,
-    ConversionFailed,
-    OutOfSync,
-    MissingReference,
-    InvalidOwner,
-    StuckFinalizer,
-    RolloutStuck,
-    NotReconciled,
-    Paused,
-    OperatorDown,
-    UpgradeBlocked,
-    /// A resource, or its operator, says that it is failing, and no rule can tell why.
-    Unexplained,
-}
+/// The name of a kind of fault. Each is declared by its rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Code(pub &'static str);
 
 impl std::fmt::Display for Code {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
+        f.write_str(self.0)
     }
 }
 
@@ -66,16 +38,57 @@ pub enum Certainty {
     Observed,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadFrom {
+    /// The cluster as it is now. Such evidence confirms that the fault is still there.
+    Cluster,
+    Status,
+    Condition,
+    Annotation,
+    #[serde(rename = "managedFields")]
+    ManagedFields,
+    Lease,
+    Event,
+    Log,
+    Audit,
+    Timeline,
+    Helm,
+    File,
+    Manifest,
+    Schema,
+    Diff,
+    DryRun,
+    /// The clues that tie a workload to a kind.
+    Operator,
+}
+
+impl std::fmt::Display for ReadFrom {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Evidence {
-    /// Where it was read: `log`, `event`, `condition`, `audit`, `dry-run`, `managedFields`, `cluster` and so on.
-    pub source: &'static str,
+    pub source: ReadFrom,
     pub text: String,
 }
 
 impl Evidence {
-    pub fn new(source: &'static str, text: impl Into<String>) -> Self {
+    pub fn new(source: ReadFrom, text: impl Into<String>) -> Self {
         Self { source, text: text.into() }
+    }
+}
+
+/// Findings of one code that have the same identity are one fault in several places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity(u64);
+
+impl Identity {
+    /// From the values that make the fault what it is, and never from our own sentences about it.
+    pub fn of(values: impl Hash) -> Option<Self> {
+        Some(Self(stamp(values)))
     }
 }
 
@@ -91,13 +104,30 @@ pub struct Finding {
     pub related: Vec<ObjectRef>,
     pub evidence: Vec<Evidence>,
     pub next: String,
+    /// What it causes. Each has effects of its own.
+    pub effects: Vec<Finding>,
     /// What `F` and `why --fix` offer.
     #[serde(skip)]
     pub fix: Option<Repair>,
-    /// Findings of one code that give the same cause are merged, whatever their objects.
+    /// Whether a patch by the admin gets round it, though only the admin can know what to put in one.
     #[serde(skip)]
-    pub cause: Option<String>,
-    /// The custom resources that it holds up, for marking them. The ranking fills this in.
+    pub is_fixed_by_hand: bool,
+    /// What is still to be done once its cause is mended. That cause's next step ends with this.
+    #[serde(skip)]
+    pub afterwards: Option<String>,
+    /// With none, it is merged only with an exact repeat.
+    #[serde(skip)]
+    pub identity: Option<Identity>,
+    /// When it began, if that is known. When it was first seen is not enough.
+    #[serde(skip)]
+    pub since: Option<Timestamp>,
+    /// What cannot happen while it lasts. Nothing, for a fault that does no harm yet.
+    #[serde(skip)]
+    pub blocks: Vec<Goal>,
+    /// What would explain it if it were blocked, the nearest first.
+    #[serde(skip)]
+    pub waits_on: Vec<Goal>,
+    /// The custom resources that it bears on, for marking them. It is filled in as the chain is built.
     #[serde(skip)]
     pub affects: Vec<ObjectKey>,
 }
@@ -116,15 +146,49 @@ impl Finding {
             related: Vec::new(),
             evidence: Vec::new(),
             next,
+            effects: Vec::new(),
             fix: None,
-            cause: None,
+            is_fixed_by_hand: false,
+            afterwards: None,
+            identity: None,
+            since: None,
+            blocks: Vec::new(),
+            waits_on: Vec::new(),
             affects: Vec::new(),
         }
     }
 
-    /// Whether a patch by the admin gets round it, though only the admin can know what to put in one.
-    pub fn is_fixed_by_hand(&self) -> bool {
-        self.code == Code::DroppedField && self.severity == Severity::Error && self.fix.is_none()
+    pub fn blocking(mut self, goals: impl IntoIterator<Item = Goal>) -> Self {
+        self.blocks.extend(goals);
+        self
+    }
+
+    pub fn waiting_on(mut self, goals: impl IntoIterator<Item = Goal>) -> Self {
+        self.waits_on.extend(goals);
+        self
+    }
+
+    /// Itself and all its effects, each before its own effects, with its depth.
+    pub fn chain(&self) -> impl Iterator<Item = (usize, &Self)> {
+        let mut stack = vec![(0, self)];
+        std::iter::from_fn(move || {
+            let (depth, finding) = stack.pop()?;
+            stack.extend(finding.effects.iter().rev().map(|effect| (depth + 1, effect)));
+            Some((depth, finding))
+        })
+    }
+
+    /// Whether it, or one of its effects, keeps a resource from being reconciled or ready.
+    pub fn holds_up(&self, resource: &ObjectKey) -> bool {
+        self.chain().flat_map(|(_, finding)| &finding.blocks).any(|goal| match goal {
+            Goal::Reconcile(key) | Goal::Ready(key) => key == resource,
+            Goal::ReconcileAll(kind) => *kind == resource.kind,
+            _ => false,
+        })
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.evidence.iter().any(|evidence| evidence.source == ReadFrom::Cluster)
     }
 
     /// Whether it is more than information, and so sets the exit status.

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::model::Schema;
 use super::parse::{strings, text};
 use crate::model::object::items;
+use crate::model::object::{GroupKind, ObjectKey};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -97,6 +98,12 @@ pub enum Conversion {
 pub struct ServiceRef {
     pub namespace: String,
     pub name: String,
+}
+
+impl ServiceRef {
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(GroupKind::core("Service"), Some(&self.namespace), &self.name)
+    }
 }
 
 impl fmt::Display for Conversion {

@@ -20,3 +20,8 @@ pub fn shortened(text: &str, limit: usize) -> String {
 pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '.').map(|word| word.trim_matches('.'))
 }
+
+/// `1 error`, `2 errors`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -6,7 +6,8 @@ use super::args::{Format, Global};
 use super::session::Session;
 use super::{Outcome, output, why};
 use crate::analysis::desired::Manifests;
-use crate::analysis::drift::{self, CrdSurvey};
+use crate::analysis::diagnose::crds;
+use crate::analysis::diagnose::crds::CrdSurvey;
 use crate::analysis::finding::Finding;
 use crate::io::archive::manifests::{self, ManifestUse};
 use crate::model::object::GroupKind;
@@ -42,7 +43,7 @@ pub(super) async fn run(args: CrdsArgs, global: &Global) -> anyhow::Result<Outco
     }
     let name = args.name.as_deref().map(|spelling| crd_name(&session, spelling)).transpose()?;
     let home = session.home.clone();
-    let survey = session.settle(|view| drift::survey(view, name.as_deref(), &manifests, Some(&home))).await;
+    let survey = session.settle(|view| crds::survey(view, name.as_deref(), &manifests, Some(&home))).await;
     let is_alarming = survey.findings.iter().any(Finding::is_alarm);
     if !is_alarming {
         ensure_judged(&survey, &manifests)?;

@@ -37,6 +37,9 @@ pub(super) struct WhyArgs {
     /// Watch this long first, to see fights, loops and lost fields as they happen
     #[arg(long, value_name = "DURATION", value_parser = Flags::duration)]
     watch_for: Option<Duration>,
+    /// Also list the errors that were read and dismissed, each with the reason
+    #[arg(long, conflicts_with = "fix")]
+    explain: bool,
     /// Review the repair for the first finding that has one, and ask whether to make it
     #[arg(long)]
     fix: bool,
@@ -97,6 +100,7 @@ pub(super) async fn run(args: WhyArgs, global: &Global) -> anyhow::Result<Outcom
     ensure!(args.fix || !(*yes || *force || dry_run.is_some()), "--yes, --dry-run and --force go with --fix");
     let mut session = Session::open(global).await?;
     let (scope, inputs) = args.subject.resolve(&mut session).await?;
+    let inputs = Inputs { explain: args.explain, ..inputs };
     let is_recorded = is_recorded(&session, &scope);
     let reason = |view: &View| {
         if !is_recorded {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::findings::Fixer;
 use super::{Line, Role, count, findings, width};
-use crate::analysis::drift::{CrdReport, CrdSurvey, Incoming};
+use crate::analysis::diagnose::crds::{CrdReport, CrdSurvey};
+use crate::analysis::drift::Incoming;
 use crate::analysis::finding::{Finding, Severity};
 use crate::model::schema::{Aspect, Compatibility, Conversion, Crd, CrdVersion, SchemaChange};
 
@@ -16,8 +17,8 @@ const MOST_DETAIL: usize = 90;
 /// One CRD, for its tab. `unfolded` lists every change.
 pub fn report(report: &CrdReport, unfolded: bool, fix: Fixer) -> Vec<Line> {
     let is_judged = report.installed.is_some() && report.gap.is_none();
-    let verdict = verdict(&report.found.findings, is_judged && report.found.unchecked.is_empty(), fix);
-    paragraphs([definition(report), verdict, comparisons(report, unfolded), super::unchecked(&report.found.unchecked)])
+    let verdict = verdict(&report.findings, is_judged && report.unchecked.is_empty(), fix);
+    paragraphs([definition(report), verdict, comparisons(report, unfolded), super::unchecked(&report.unchecked)])
 }
 
 /// The findings, and then each CRD in full.
@@ -35,7 +36,7 @@ pub fn overview(survey: &CrdSurvey, fix: Fixer) -> Vec<Line> {
     let rows = survey.crds.iter().map(|report| {
         let crd = report.installed.as_deref();
         let served: Vec<_> = crd.iter().flat_map(|crd| crd.served_versions()).map(|it| &*it.name).collect();
-        let mut codes: Vec<_> = report.found.findings.iter().map(|finding| finding.code.to_string()).collect();
+        let mut codes: Vec<_> = report.findings.iter().map(|finding| finding.code.to_string()).collect();
         codes.sort();
         codes.dedup();
         [
@@ -83,7 +84,7 @@ fn verdict(found: &[Finding], is_complete: bool, fix: Fixer) -> Vec<Line> {
 }
 
 fn mark(report: &CrdReport) -> Line {
-    match report.found.findings.iter().map(|finding| finding.severity).max() {
+    match report.findings.iter().map(|finding| finding.severity).max() {
         Some(worst) if worst > Severity::Info => findings::mark(worst),
         _ if report.gap.is_some() || report.installed.is_none() => Line::new(Role::Dim, "· "),
         _ => Line::new(Role::Good, "✓ "),

@@ -1,14 +1,15 @@
-//! Findings as lines: the cause, the next step, and the evidence.
+//! Findings as lines: the cause, the chain that leads to it, the next step, and the evidence.
 
 use super::{Anchor, Line, Role};
-use crate::analysis::diagnose::Report;
 use crate::analysis::diagnose::operator::{Operator, Sureness};
-use crate::analysis::finding::{Certainty, Code, Finding, Severity};
-use crate::model::object::{GroupKind, State, age};
+use crate::analysis::diagnose::{Report, Verdict, faults};
+use crate::analysis::finding::{Certainty, Finding, Severity};
+use crate::model::object::{GroupKind, ObjectKey, State, age};
 
 /// Labels stand in a column this wide, which leaves a narrow pane room for the text.
 const LABEL: usize = 9;
 const MOST_FIELDS: usize = 6;
+const MOST_EFFECTS: usize = 6;
 const MOST_RELATED: usize = 4;
 const MOST_EVIDENCE_LINES: usize = 12;
 
@@ -44,41 +45,83 @@ pub fn lines(findings: &[Finding], fix: Fixer) -> Vec<Line> {
     lines
 }
 
-/// The findings, or the word that there are none, and then whom the verdict is about.
+/// The verdict, the findings, and then the operator that they are about.
 pub fn report(report: &Report, fix: Fixer, now: jiff::Timestamp) -> Vec<Line> {
-    let mut all = Vec::new();
-    if !report.findings.iter().any(Finding::is_alarm) {
-        let is_clean =
-            !lacks_operator(report) && report.unchecked.is_empty() && report.absent.is_none() && report.checked > 0;
-        let (role, mark) = if is_clean { (Role::Good, "✓ ") } else { (Role::Dim, "· ") };
-        all.push(Line::new(role, mark).and(Role::Strong, verdict(report)).hanging(2));
-        all.extend((!report.findings.is_empty()).then(Line::blank));
-    }
+    let mark = match report.verdict {
+        Verdict::Settled => Line::mark(State::Ready),
+        Verdict::UnderWay => Line::mark(State::Progressing),
+        Verdict::Unknown => Line::mark(State::Unreported),
+        // Each finding has a mark of its own.
+        Verdict::Failing => Line::blank(),
+    };
+    let mut all = vec![mark.and(Role::Strong, verdict(report)).hanging(2)];
+    all.extend((!report.findings.is_empty()).then(Line::blank));
     all.extend(lines(&report.findings, fix));
     if let [operator] = report.operators.as_slice() {
         all.extend([Line::blank(), Line::new(Role::Dim, format!("Operator: {}", describe(operator, now))).hanging(2)]);
     }
+    all.extend(explanation(report));
     all
 }
 
-/// What to say when there is no warning or error.
 pub fn verdict(report: &Report) -> String {
-    let but = if lacks_operator(report) {
-        ", but an operator does not seem to run"
-    } else if !report.unchecked.is_empty() {
-        ", but not everything could be checked"
-    } else {
-        ""
+    let word = match report.verdict {
+        Verdict::Settled => "Settled",
+        Verdict::UnderWay => "Under way",
+        Verdict::Failing => "Failing",
+        Verdict::Unknown => "Unknown",
     };
-    match (&report.absent, report.checked) {
-        (Some(key), _) => format!("{key} does not exist."),
-        (None, 0) => format!("There is nothing here to judge{but}."),
-        (None, checked) => format!("No fault found in {}{but}.", super::count(checked, "object")),
-    }
+    format!("{word}. {}", report.summary)
 }
 
-fn lacks_operator(report: &Report) -> bool {
-    report.findings.iter().any(|finding| finding.code == Code::OperatorDown)
+/// Each effect in full, what each code means, and what was dismissed, if that was asked for.
+fn explanation(report: &Report) -> Vec<Line> {
+    let Some(dismissed) = &report.dismissed else { return Vec::new() };
+    let is_shown = |code| report.findings.iter().flat_map(Finding::chain).any(|(_, finding)| finding.code == code);
+    let mut lines = Vec::new();
+    for (_, effect) in report.findings.iter().flat_map(|cause| cause.chain().skip(1)) {
+        let effect = Finding {
+            fix: None,
+            effects: Vec::new(),
+            summary: format!("Effect: {}", effect.summary),
+            ..effect.clone()
+        };
+        lines.extend([Line::blank()].into_iter().chain(one(&effect, Fixer::Command(""))));
+    }
+    for manual in faults::manuals().filter(|manual| is_shown(manual.code)) {
+        let meaning = Line::new(Role::Strong, format!("{}: ", manual.code)).and(Role::Plain, manual.means);
+        lines.extend([Line::blank(), meaning.hanging(2)]);
+    }
+    lines.extend([
+        Line::blank(),
+        Line::new(Role::Heading, if dismissed.is_empty() { "Nothing was dismissed." } else { "Dismissed" }),
+    ]);
+    for one in dismissed {
+        lines.push(Line::new(Role::Plain, format!("  {}", one.what)).hanging(4));
+        lines.push(Line::new(Role::Dim, format!("    because {}", one.why)).hanging(4));
+    }
+    lines
+}
+
+/// The objects on the way from the resource that is held up down to the cause. Empty if that is all one object.
+fn path(cause: &Finding) -> Vec<String> {
+    let (mut way, mut longest) = (Vec::new(), Vec::new());
+    for (depth, finding) in cause.chain() {
+        way.truncate(depth);
+        way.push(finding);
+        if way.len() > longest.len() {
+            longest.clone_from(&way);
+        }
+    }
+    let mut keys: Vec<_> = longest.iter().rev().map(|finding| finding.object.key()).collect();
+    let held_up = cause.affects.first().filter(|resource| cause.is_alarm() && cause.holds_up(resource));
+    match held_up.map(|resource| (resource, keys.iter().position(|key| key == resource))) {
+        Some((_, Some(place))) => drop(keys.drain(..place)),
+        Some((resource, None)) => keys.insert(0, resource.clone()),
+        None => {}
+    }
+    keys.dedup();
+    if keys.len() > 1 { keys.iter().map(ObjectKey::short).collect() } else { Vec::new() }
 }
 
 pub(super) fn describe(operator: &Operator, now: jiff::Timestamp) -> String {
@@ -117,7 +160,9 @@ fn one(finding: &Finding, fix: Fixer) -> Vec<Line> {
         }
     };
     let rows = |role, texts: Vec<String>| texts.into_iter().map(|text| Line::new(role, text)).collect();
+    let path = path(finding);
     section("Object", rows(Role::Plain, vec![finding.object.to_string()]));
+    section("Chain", rows(Role::Plain, Vec::from_iter((!path.is_empty()).then(|| path.join(" → ")))));
     section("Fields", rows(Role::Key, some_of(&finding.fields, MOST_FIELDS)));
     let evidence = finding.evidence.iter().flat_map(|evidence| {
         let texts = some_of(&evidence.text.lines().collect::<Vec<_>>(), MOST_EVIDENCE_LINES).into_iter().enumerate();
@@ -129,11 +174,12 @@ fn one(finding: &Finding, fix: Fixer) -> Vec<Line> {
         })
     });
     section("Next", finding.next.lines().map(|text| Line::new(Role::Plain, text)).collect());
+
     let offer = match fix {
         Fixer::Key(how) | Fixer::Command(how) if finding.fix.is_some() => {
             Some((how, "shows a repair to review".to_owned()))
         }
-        Fixer::Key(key) if finding.is_fixed_by_hand() => {
+        Fixer::Key(key) if finding.is_fixed_by_hand => {
             Some((key, format!("edits {}, and sends only your change", finding.object.key().short())))
         }
         _ => None,
@@ -142,7 +188,16 @@ fn one(finding: &Finding, fix: Fixer) -> Vec<Line> {
         "Fix",
         offer.iter().map(|(how, what)| Line::new(Role::Hint, how).and(Role::Plain, format!(" {what}"))).collect(),
     );
-    // After the next step, since it is long, and a small screen must show what to do.
+    // After the next step, since they are long, and a small screen must show what to do.
+    let effect = |(depth, effect): (usize, &Finding)| {
+        Line::new(Role::Dim, format!("{}└ ", "  ".repeat(depth - 1))).and(Role::Plain, &effect.summary)
+    };
+    let mut effects: Vec<_> = finding.chain().skip(1).map(effect).collect();
+    if effects.len() > MOST_EFFECTS {
+        let more = effects.split_off(MOST_EFFECTS - 1).len();
+        effects.push(Line::new(Role::Dim, format!("and {more} more")));
+    }
+    section("Effects", effects);
     section("Evidence", evidence.collect());
     section("Related", rows(Role::Plain, some_of(&finding.related, MOST_RELATED)));
     lines

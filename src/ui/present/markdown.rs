@@ -42,11 +42,12 @@ pub fn credentials(mut held: Credentials, sources: &[Arc<Object>], manifests: &M
 /// A diagnosis, with its operators. `credentials` has learnt those of the objects that it was made from.
 pub fn report(title: &str, report: &Report, now: Timestamp, mut credentials: Credentials) -> Vec<Line> {
     let mut blocks = vec![format!("# {}", prose(title)), format!("As of {now:.0}.")];
-    if !report.findings.iter().any(Finding::is_alarm) {
-        blocks.push(credentials.masked(&verdict(report)).into_owned());
-    }
-    blocks.extend(numbered(&report.findings, &mut credentials));
+    let numbered = numbered(&report.findings, &mut credentials);
+    blocks.push(prose(&credentials.masked_sentence(&verdict(report), &[])));
+    blocks.extend(numbered);
     blocks.extend(list("Operators", report.operators.iter().map(|operator| describe(operator, now)), &mut credentials));
+    let dismissed = report.dismissed.iter().flatten().map(|one| format!("{} (because {})", one.what, one.why));
+    blocks.extend(list("Dismissed", dismissed, &mut credentials));
     finish(blocks, &report.unchecked, &mut credentials)
 }
 
@@ -69,7 +70,7 @@ fn list(heading: &str, items: impl Iterator<Item = String>, credentials: &mut Cr
 }
 
 fn numbered(findings: &[Finding], credentials: &mut Credentials) -> Vec<String> {
-    for finding in findings {
+    for (_, finding) in findings.iter().flat_map(Finding::chain) {
         finding.related.iter().chain([&finding.object]).for_each(|object| credentials.spare(&object.name));
         finding.managers.iter().for_each(|manager| credentials.spare(manager));
         finding.evidence.iter().for_each(|evidence| credentials.learn_text(&evidence.text));
@@ -101,7 +102,14 @@ fn one(number: usize, finding: &Finding, credentials: &mut Credentials) -> Vec<S
         let fence = fence(&text, 3);
         blocks.push(format!("{fence}text\n{text}\n{fence}"));
     }
+    let effect =
+        |(depth, effect): (usize, &Finding)| format!("{}- {}", "  ".repeat(depth - 1), prose(&safe(&effect.summary)));
+    let effects: Vec<_> = finding.chain().skip(1).take(MOST_LISTED).map(effect).collect();
+    if !effects.is_empty() {
+        blocks.extend(["**Effects:**".to_owned(), effects.join("\n")]);
+    }
     blocks.push(format!("**Next:** {}", prose(&safe(&finding.next))));
+
     blocks
 }
 
@@ -137,7 +145,7 @@ fn prose(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::finding::{Code, Evidence, Severity};
+    use crate::analysis::finding::{Code, Evidence, ReadFrom, Severity};
     use crate::model::object::{GroupKind, ObjectKey, ObjectRef};
 
     #[test]
@@ -145,8 +153,8 @@ mod tests {
         let object = ObjectRef::new(&ObjectKey::new(GroupKind::core("Pod"), Some("a"), "b`c"), "v1");
         let summary = "- [x](http://e.example) <img>\n# tell @all".to_owned();
         let finding = Finding {
-            evidence: vec![Evidence::new("log", "one\n```\n\x1b[2J")],
-            ..Finding::new(Code::Paused, Severity::Warning, object, summary, "Wait.".to_owned())
+            evidence: vec![Evidence::new(ReadFrom::Log, "one\n```\n\x1b[2J")],
+            ..Finding::new(Code("paused"), Severity::Warning, object, summary, "Wait.".to_owned())
         };
         let lines: Vec<_> =
             findings("Report", &[finding], &[], Credentials::default()).iter().map(Line::to_string).collect();

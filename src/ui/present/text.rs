@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
+pub use crate::model::text::count;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::model::fields::FieldPath;
@@ -269,11 +270,6 @@ pub fn escape(text: &str) -> Cow<'_, str> {
         }
     }
     safe.into()
-}
-
-/// `1 error`, `2 errors`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -115,7 +115,7 @@ pub(super) fn badge(finding: &Finding) -> Line {
 pub(super) fn fix(finding: Option<&Finding>) -> ScreenRequest {
     match finding.map(|finding| (finding, &finding.fix)) {
         Some((_, Some(repair))) => ScreenRequest::Write(WriteRequest::Write(Intent::Repair(repair.clone()))),
-        Some((finding, None)) if finding.is_fixed_by_hand() => {
+        Some((finding, None)) if finding.is_fixed_by_hand => {
             ScreenRequest::Write(WriteRequest::Change(finding.object.key(), None))
         }
         Some((finding, None)) => ScreenRequest::Say(Line::prose(

@@ -26,7 +26,7 @@ fn a_controller_that_cannot_be_seen_keeps_its_finalizer() {
     let ingress = |at| {
         let metadata = deleted(at, "networking.gke.io/ingress-finalizer-V2", "glbc");
         let yaml = format!("{{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {{{metadata}}}}}{BYSTANDER}");
-        let finding = only(&yaml, "networking.k8s.io", "Ingress", Code::StuckFinalizer);
+        let finding = only(&yaml, "networking.k8s.io", "Ingress", Code("stuck-finalizer"));
         (finding.severity, finding.fix.is_some())
     };
     assert_eq!(ingress("11:59:59"), (Severity::Info, false));
@@ -38,7 +38,7 @@ fn a_finalizer_is_offered_for_removal_once_its_controller_is_shown_to_be_gone() 
     let is_offered = |traces: &str| {
         let metadata = deleted("11:00:00", "x.example/clean", "tidier");
         let yaml = format!("{traces}\n{{apiVersion: x.example/v1, kind: Thing, metadata: {{{metadata}}}}}{BYSTANDER}");
-        matches!(only(&yaml, "x.example", "Thing", Code::StuckFinalizer).fix, Some(Repair::RemoveFinalizer { .. }))
+        matches!(only(&yaml, "x.example", "Thing", Code("stuck-finalizer")).fix, Some(Repair::RemoveFinalizer { .. }))
     };
     let lease = |renewed: &str| {
         format!(
@@ -62,7 +62,7 @@ fn what_an_applier_leaves_out_is_never_removed_by_a_fix() {
       {manager: kubectl-create, operation: Update, time: '2030-01-01T10:00:00Z', fieldsV1: {'f:data': {'f:user': {}, 'f:host': {}, 'f:password': {}}}},
       {manager: kustomize-controller, operation: Apply, time: '2030-01-01T11:00:00Z', fieldsV1: {'f:data': {'f:user': {}, 'f:host': {}}}}]}}";
     for (maker, severity) in [("kubectl-create", Severity::Info), ("installer", Severity::Warning)] {
-        let finding = only(&yaml.replace("kubectl-create", maker), "", "Secret", Code::StaleManager);
+        let finding = only(&yaml.replace("kubectl-create", maker), "", "Secret", Code("stale-manager"));
         assert_eq!((finding.severity, finding.fix.is_some()), (severity, false));
     }
 }

@@ -1,9 +1,11 @@
 //! Root causes. Whole failures are in `tests/cases`: here are the command, the timeline and the finer points of rules.
 
 mod advice;
+mod chains;
 mod command;
 mod deployers;
 mod fixes;
+mod manual;
 mod releases;
 mod rules;
 mod scene;

@@ -29,7 +29,7 @@ pub(super) fn why(admin: &Client, manifests: &str) -> Run {
 #[test]
 fn a_refused_dry_run_is_a_finding_whatever_its_words() {
     let admin = Plane::shared().namespace("why-refused");
-    why(&admin, &limited("1Gi").to_string()).exits(0).says("✓ No fault found");
+    why(&admin, &limited("1Gi").to_string()).exits(0).says("✓ Settled");
     why(&admin, &limited("1GB").to_string()).exits(1).says("Deployment web").says("quantities must match");
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: 'hunter2 !'}}";
     why(&admin, secret).exits(1).says("illegal base64").never_says("hunter2");

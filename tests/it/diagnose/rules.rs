@@ -94,8 +94,10 @@ fn a_working_operator_is_given_time_to_finalize() {
     };
     check(&deleted(1, "11:55:00"), &[]);
     check(&deleted(1, "11:00:00"), &["stuck-finalizer Thing/t"]);
-    check(&deleted(0, "11:59:59"), &["stuck-finalizer Thing/t", "operator-down Deployment/thing-operator"]);
-    assert!(Scene::of(&deleted(0, "11:00:00")).alarms()[0].fix.is_none(), "the operator can still clean up");
+    check(&deleted(0, "11:59:59"), &["operator-down Deployment/thing-operator"]);
+    let effect = &Scene::of(&deleted(0, "11:00:00")).alarms()[0].effects[0];
+    assert_eq!(effect.code.0, "stuck-finalizer");
+    assert!(effect.fix.is_none(), "the operator can still clean up");
 }
 
 #[test]
@@ -178,7 +180,7 @@ fn an_error_that_leaves_no_status_counts_while_it_goes_on_and_a_change_waits() {
         let secret = "\n---\n{apiVersion: v1, kind: Secret, metadata: {name: other}}";
         Scene::of(&(operator(1, "--x", "11:59:58") + &thing + secret)).logging(error, times).verdicts()
     };
-    assert_eq!(verdicts("11:57:00", "no such tier", LATELY), ["unexplained Thing/t"]);
+    assert_eq!(verdicts("11:57:00", "no such tier", LATELY), ["reported-failure Thing/t"]);
     assert_eq!(verdicts("11:57:00", r#"Secret "key" not found"#, LATELY), ["missing-reference Secret/key"]);
     let owner = "cross-namespace owner references are disallowed, owner's namespace a, obj's namespace b";
     assert_eq!(verdicts("11:57:00", owner, LATELY), ["invalid-owner Thing/t"]);
@@ -194,7 +196,7 @@ fn a_resource_that_stays_on_its_way_while_its_operator_fails_has_stalled() {
         let thing = thing("t", 2, "10:00:00", since).replace("observedGeneration: 2", "state: initializing");
         Scene::of(&(operator(1, "--x", "11:59:58") + &thing))
     };
-    assert_eq!(with("11:00:00").logging("bad certificate", LATELY).verdicts(), ["unexplained Thing/t"]);
+    assert_eq!(with("11:00:00").logging("bad certificate", LATELY).verdicts(), ["reported-failure Thing/t"]);
     assert!(with("11:57:00").logging("not ready yet", LATELY).verdicts().is_empty());
     assert!(with("10:00:00").verdicts().is_empty());
 }
@@ -288,7 +290,8 @@ fn an_extension_is_blocked_while_olm_retries_its_present_spec() {
 #[test]
 fn there_is_no_tick_unless_the_operator_works() {
     let has_tick = |operator: String| {
-        let scene = Scene::of(&(operator + &thing("t", 2, "10:00:00", "10:00:00")));
+        let ready = thing("t", 2, "10:00:00", "10:00:00").replace("status: {", "status: {phase: Running, ");
+        let scene = Scene::of(&(operator + &ready));
         let report = scene.report_on("x.example", "Thing", "t");
         findings::report(&report, Fixer::Key("F"), scene.now)[0].to_string().starts_with('✓')
     };

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::analysis::desired;
 use crate::analysis::desired::Manifests;
+use crate::analysis::diagnose::crds;
 use crate::analysis::diagnose::{self, Inputs, Report, Scope};
 use crate::analysis::family::{Events, Family, OwnerIndex, Reach};
 use crate::analysis::store::{Query, Reads, View};
-use crate::analysis::{desired, drift};
 use crate::model::object::{GroupKind, Object, ObjectKey, text};
 
 /// Logs and dry runs are taken for this many of the least healthy resources, which bounds the load on the server.
@@ -69,7 +70,7 @@ impl Interest {
             Scope::Namespace { selector, .. } if selector.is_empty() => {
                 view.noting(&mut judged, || desired::files(view, &inputs.manifests, None));
                 view.noting(&mut browsed, || {
-                    drift::survey(view, None, &inputs.manifests, namespace);
+                    crds::survey(view, None, &inputs.manifests, namespace);
                     list_everything(view, namespace)
                 })
             }
@@ -81,7 +82,7 @@ impl Interest {
             Scope::Release { .. } => {
                 view.noting(&mut judged, || desired::files(view, &inputs.manifests, None));
                 view.noting(&mut browsed, || {
-                    drift::survey(view, None, &inputs.manifests, namespace);
+                    crds::survey(view, None, &inputs.manifests, namespace);
                     released(view, &inputs.manifests, namespace)
                 })
             }
@@ -105,7 +106,7 @@ impl Interest {
             let custom = kinds.into_iter().filter(|kind| !kind.is_built_in());
             for resource in custom.filter_map(|kind| view.catalog().get(kind)) {
                 let crd = resource.full_name();
-                view.noting(&mut browsed, || drift::survey(view, Some(&crd), &inputs.manifests, namespace));
+                view.noting(&mut browsed, || crds::survey(view, Some(&crd), &inputs.manifests, namespace));
             }
         }
         if !uninspected.is_empty() && !self.is_whole() {

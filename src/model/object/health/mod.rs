@@ -249,8 +249,8 @@ fn read(subject: &StatusInput) -> Status {
     match (subject.generation, observed_generation(subject.status)) {
         (Some(generation), Some(seen)) if seen < generation && status.state() != State::Failed => {
             let message = format!("the status describes generation {seen}, not {generation}");
-            let Status { says_ready, says_working, .. } = status;
-            Status { says_ready, says_working, ..Status::new(Standing::Progressing, "Behind", &message) }
+            let Status { says_ready, says_working, succeeded_at, .. } = status;
+            Status { says_ready, says_working, succeeded_at, ..Status::new(Standing::Progressing, "Behind", &message) }
         }
         _ => status,
     }

@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::analysis::desired::{self, Comparison, SyncState};
+use crate::analysis::diagnose::crds;
 use crate::analysis::family::{Events, Family};
 use crate::analysis::finding::Finding;
 use crate::analysis::store::{Gap, Lookup, View};
-use crate::analysis::{definitions, drift, timeline};
+use crate::analysis::{definitions, timeline};
 use crate::io::config::Action;
 use crate::model::fields::Ownership;
 use crate::model::object::{GroupKind, Object, ObjectKey, age};
@@ -301,7 +302,7 @@ impl TabRequest {
         let name = defined.or_else(|| Some(view.catalog().get(custom?)?.full_name()));
         let namespace = self.family.root().namespace.as_deref().or(self.given.namespace.as_deref());
         match name
-            .map(|name| (drift::report(view, &name, &self.given.inputs.manifests, namespace), name))
+            .map(|name| (crds::report(view, &name, &self.given.inputs.manifests, namespace), name))
             .filter(|_| !view.is_loading())
         {
             Some((report, name)) => {
@@ -310,7 +311,7 @@ impl TabRequest {
                     self.given.inputs.manifests.get(&key).map(|file| desired::clean(&file.value, &key).into());
                 let lines =
                     present::drift::report(&report, self.settings.safe_changes, Fixer::Key(&self.given.fix_key));
-                (self.finish(lines), TabState::Crd { key, findings: report.found.findings, manifest })
+                (self.finish(lines), TabState::Crd { key, findings: report.findings, manifest })
             }
             None if view.is_loading() => (self.finish(note("Loading…")), TabState::None),
             None => (self.finish(note(format!("No CRD is known for {}.", self.key.short()))), TabState::None),

@@ -1,0 +1,60 @@
+//! What was written down about errors and changes, and whether it still holds.
+//!
+//! Every error, whatever its words and wherever it was read, is a [`Sighting`], and `liveness` alone decides whether it
+//! is over. One that is a refusal is then tied to its object and its writer (`attribute`), as a [`RefusedWrite`].
+
+pub mod attribute;
+pub mod collect;
+pub mod dry_runs;
+pub mod edits;
+pub mod errors;
+pub mod liveness;
+mod refused_write;
+pub mod releases;
+mod sighting;
+
+pub use refused_write::{Judgement, NO_CRD, RefusedWrite, probe};
+pub use sighting::{Channel, Sighting};
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use crate::analysis::diagnose::Context;
+use crate::analysis::finding::Finding;
+
+/// Why something is no finding, as a clause.
+pub type Dismissal = &'static str;
+
+/// Something that was looked at, and is not among the findings.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Dismissed {
+    pub what: String,
+    pub why: Dismissal,
+}
+
+impl Dismissed {
+    pub fn link(cause: &Finding, effect: &Finding) -> Self {
+        let what = format!("{} on {} as the cause of {} on {}", cause.code, cause.object, effect.code, effect.object);
+        Self { what, why: "it began later" }
+    }
+}
+
+/// All that was dismissed on the way, and the errors that hold but that no finding quotes.
+pub fn dismissed(context: &Context, findings: &[Finding]) -> Vec<Dismissed> {
+    let chains = findings.iter().flat_map(Finding::chain);
+    let quoted: HashSet<_> = chains.flat_map(|(_, finding)| &finding.evidence).map(|evidence| &evidence.text).collect();
+    for object in &context.objects {
+        let mut all = errors::warnings(context, object);
+        if !object.kind().is_built_in() {
+            all.extend(errors::logged(context, object).into_iter().cloned());
+        }
+        for error in all.iter().filter(|error| !quoted.contains(&error.evidence(context).text)) {
+            let why = liveness::is_repeating(error).err().unwrap_or("no rule takes it for a cause");
+            context.dismiss(|| error.dismissed(context, Some(&object.key), &error.seen.said, why));
+        }
+    }
+    let (mut all, mut seen) = (context.dismissed.take(), HashSet::new());
+    all.retain(|dismissed| seen.insert(dismissed.clone()));
+    all
+}

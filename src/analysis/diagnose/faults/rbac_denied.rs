@@ -1,0 +1,283 @@
+//! `rbac-denied`: an account lacks a right that it uses, or that it tries to grant.
+
+use std::collections::BTreeMap;
+
+use crate::analysis::diagnose::evidence::RefusedWrite;
+use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::operator::{Operator, Sureness, allows};
+use crate::analysis::diagnose::{Context, facts, words};
+use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, ReadFrom, Severity};
+use crate::analysis::logs::Level;
+use crate::analysis::store::AccessReview;
+use crate::analysis::store::{Gap, Question};
+use crate::model::object::{GroupKind, ObjectKey, ObjectRef};
+use crate::model::refusal::{Access, RefusalKind};
+
+pub const CODE: Code = Code("rbac-denied");
+
+pub struct RbacDenied;
+
+impl Rule for RbacDenied {
+    fn manual(&self) -> Manual {
+        Manual {
+            code: CODE,
+            means: "An account lacks a right that it uses, or that it tries to grant. A new release often needs rights \
+                that the old roles do not give.",
+            found: "From the error, while an access review says that the right is still missing. Also from an access \
+                review alone, if a change waits for an operator that no role ties to its kind.",
+            action: "Apply the RBAC of the release that is running, or add the rule that the finding gives.",
+        }
+    }
+
+    fn in_all_refusals(&self, context: &Context, attempts: &[RefusedWrite]) -> Vec<Finding> {
+        findings(context, attempts)
+    }
+
+    fn in_cluster(&self, context: &Context) -> Vec<Finding> {
+        foresee(context)
+    }
+}
+
+const MOST_EVIDENCE: usize = 3;
+const MOST_RIGHTS: usize = 32;
+
+/// What one refusal showed to be missing, and whether a review has just confirmed it.
+struct Lack<'a> {
+    attempt: &'a RefusedWrite<'a>,
+    access: Access,
+    review: Result<(), Gap>,
+}
+
+fn findings(context: &Context, attempts: &[RefusedWrite]) -> Vec<Finding> {
+    let mut by_user: BTreeMap<String, Vec<Lack>> = BTreeMap::new();
+    for attempt in attempts {
+        let Some((user, accesses)) = asked(attempt) else { continue };
+        for access in accesses {
+            let lacks = by_user.entry(user.clone()).or_default();
+            // Each review is a request, and a role that is gone refuses every object.
+            let is_repeat = lacks.iter().any(|lack| {
+                lack.access == access && lack.attempt.is_troubled() >= attempt.is_troubled() && !is_minor(lack)
+            });
+            if is_repeat || lacks.len() >= MOST_RIGHTS {
+                continue;
+            }
+            let is_direct = matches!(attempt.refusal().cause, RefusalKind::Forbidden { .. });
+            let name = attempt.refusal().object.name.as_deref().filter(|_| is_direct);
+            let review = match is_allowed(context, &user, &access, name) {
+                Err(Gap::Loading) => continue,
+                Ok(true) => {
+                    attempt.dismiss("an access review says that it has the right now");
+                    continue;
+                }
+                Err(_) if !attempt.is_troubled() && is_in_role(attempt, &user, &access) => {
+                    attempt.dismiss("its role lists the right now");
+                    continue;
+                }
+                answer => answer.map(drop),
+            };
+            match attempt.still_matters(review.is_ok()) {
+                Ok(()) => lacks.push(Lack { attempt, access, review }),
+                Err(why) => attempt.dismiss(why),
+            }
+        }
+    }
+    let of_user = |(user, mut lacks): (String, Vec<Lack>)| {
+        lacks.sort_by_key(is_minor);
+        if let Some(gap) = lacks.iter().find_map(|lack| lack.review.as_ref().err()) {
+            context.not_checked(format!("whether {user} has been given the rights since"), gap.word());
+        }
+        let mut finding = finding(context, &user, &lacks)?;
+        let refused = attempts.iter().filter(|attempt| {
+            asked(attempt)
+                .is_some_and(|(its, asked)| its == user && lacks.iter().any(|lack| asked.contains(&lack.access)))
+        });
+        for attempt in refused {
+            let held_up = Vec::from_iter(attempt.resource.as_ref().map(|resource| resource.reference()));
+            finding.blocks.extend(attempt.blocked(&held_up));
+            finding.related.extend(held_up);
+        }
+        lacks.dedup_by(|a, b| std::ptr::eq(a.attempt, b.attempt));
+        Some(lacks.iter().take(MOST_EVIDENCE).rev().fold(finding, |finding, lack| lack.attempt.attest(finding)))
+    };
+    by_user.into_iter().filter_map(of_user).collect()
+}
+
+/// An operator that may not even read a resource which waits for it. It may have had nowhere to say so.
+fn foresee(context: &Context) -> Vec<Finding> {
+    let unbound = context.operators().iter().filter(|operator| {
+        // A binding whose role is gone is a missing reference.
+        operator.role.is_none()
+            && operator.sureness > Sureness::Guess
+            && context.rbac.missing_roles(&operator.account).is_empty()
+    });
+    unbound.filter_map(|operator| shut_out(context, operator)).collect()
+}
+
+fn shut_out(context: &Context, operator: &Operator) -> Option<Finding> {
+    let mut of_kind = context.resources().filter(|resource| *resource.kind() == operator.kind);
+    let resource = of_kind.find(|resource| facts::awaited(context, resource).is_some())?;
+    let served = context.view.catalog().get(&operator.kind)?;
+    let access = Access {
+        verb: "list".to_owned(),
+        group: served.kind.group.to_string(),
+        resource: served.plural.clone(),
+        namespace: resource.namespace().map(str::to_owned),
+    };
+    if is_allowed(context, &operator.user(), &access, None).ok()? {
+        return None;
+    }
+    let place = resource.namespace().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    let (account, name) = (&operator.account, &operator.object.name);
+    let summary = format!(
+        "{account} may not list {}{place}, so {name} does not see {}",
+        qualified(&access),
+        resource.key.short()
+    );
+    let next = "apply the RBAC of the release that is running, and check that its binding names this account in this namespace";
+    Some(Finding {
+        certainty: Certainty::Inferred,
+        evidence: vec![Evidence::new(ReadFrom::Cluster, "an access review says that it may not")],
+        related: vec![operator.object.clone(), resource.reference()],
+        blocks: vec![Goal::Reconcile(resource.key.clone()), Goal::Run(operator.workload.key.clone())],
+        ..Finding::new(CODE, Severity::Error, ObjectRef::new(account, "v1"), summary, next.to_owned())
+    })
+}
+
+fn asked(attempt: &RefusedWrite) -> Option<(String, Vec<Access>)> {
+    match &attempt.refusal().cause {
+        RefusalKind::Forbidden { user, access } => Some((user.clone(), vec![access.clone()])),
+        RefusalKind::Escalation { user, missing } => {
+            let is_namespaced =
+                attempt.refusal().object.resource.as_deref().is_some_and(|resource| resource.starts_with("role"));
+            let namespace = attempt.namespace().filter(|_| is_namespaced).map(str::to_owned);
+            Some((
+                user.clone(),
+                missing.iter().map(|access| Access { namespace: namespace.clone(), ..access.clone() }).collect(),
+            ))
+        }
+        RefusalKind::OwnerFinalizers => {
+            let owner = attempt.resource.as_ref()?;
+            let served = attempt.context.view.catalog().get(owner.kind())?;
+            let (group, resource) = (served.kind.group.to_string(), format!("{}/finalizers", served.plural));
+            let access =
+                Access { verb: "update".to_owned(), group, resource, namespace: owner.namespace().map(str::to_owned) };
+            Some((attempt.context.operator_of(&owner.key)?.user(), vec![access]))
+        }
+        _ => None,
+    }
+}
+
+fn account(user: &str) -> Option<ObjectKey> {
+    let (namespace, name) = user.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+    Some(ObjectKey::new(GroupKind::core("ServiceAccount"), Some(namespace), name))
+}
+
+fn is_allowed(context: &Context, user: &str, access: &Access, name: Option<&str>) -> Result<bool, Gap> {
+    let (resource, subresource) = access.resource.split_once('/').unwrap_or((&access.resource, ""));
+    let of_account = account(user).and_then(|account| account.namespace).into_iter();
+    let groups = of_account
+        .flat_map(|namespace| ["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]);
+    let review = AccessReview {
+        user: Some(user.to_owned()),
+        groups: groups.chain(["system:authenticated".to_owned()]).collect(),
+        verb: access.verb.clone(),
+        group: access.group.clone(),
+        resource: resource.to_owned(),
+        subresource: subresource.to_owned(),
+        namespace: access.namespace.clone().unwrap_or_default(),
+        name: name.unwrap_or_default().to_owned(),
+    };
+    Ok(context.view.ask(Question::Access(review))?.body["status"]["allowed"] == true)
+}
+
+/// Where no review can be had, as in a dump: whether the operator's own role now lists the right.
+fn is_in_role(attempt: &RefusedWrite, user: &str, access: &Access) -> bool {
+    let operator = attempt.resource.as_ref().and_then(|resource| attempt.context.operator_of(&resource.key));
+    let key = operator.filter(|operator| operator.user() == user).and_then(|operator| operator.role.clone());
+    let Some(role) = key.and_then(|key| attempt.context.view.get(&key).found()) else { return false };
+    allows(&attempt.context.value(&role), &access.verb, &access.group, &access.resource)
+}
+
+/// Events are a courtesy, and a read that is only mentioned in passing is a probe for an optional feature.
+fn is_minor(lack: &Lack) -> bool {
+    let is_probe = is_read(&lack.access) && lack.attempt.sighting.seen.level.is_some_and(|level| level <= Level::Info);
+    lack.access.resource == "events" || (is_probe && !lack.attempt.is_troubled())
+}
+
+fn is_read(access: &Access) -> bool {
+    matches!(access.verb.as_str(), "get" | "list" | "watch")
+}
+
+fn qualified(access: &Access) -> String {
+    let (resource, subresource) = access
+        .resource
+        .split_once('/')
+        .map_or((&*access.resource, String::new()), |(resource, sub)| (resource, format!("/{sub}")));
+    let group = if access.group.is_empty() { String::new() } else { format!(".{}", access.group) };
+    format!("{resource}{group}{subresource}")
+}
+
+fn finding(context: &Context, user: &str, lacks: &[Lack]) -> Option<Finding> {
+    let first = lacks.first()?;
+    let attempt = first.attempt;
+    let mut verbs: Vec<(&Access, Vec<&str>)> = Vec::new();
+    for access in lacks.iter().map(|lack| &lack.access) {
+        match verbs.iter_mut().find(|(known, _)| (&known.resource, &known.group) == (&access.resource, &access.group)) {
+            Some((_, known)) if known.contains(&&*access.verb) => {}
+            Some((_, known)) => known.push(&access.verb),
+            None => verbs.push((access, vec![&access.verb])),
+        }
+    }
+    let rights =
+        words::listed(verbs.iter().map(|(access, verbs)| format!("{} {}", verbs.join(", "), qualified(access))));
+    let namespace = first
+        .access
+        .namespace
+        .as_deref()
+        .filter(|_| lacks.iter().all(|lack| lack.access.namespace == first.access.namespace));
+    let place = namespace.map_or_else(|| "across the cluster".to_owned(), |namespace| format!("in {namespace}"));
+    let account = account(user);
+    let who = account.as_ref().map_or_else(|| format!("User {user}"), ToString::to_string);
+    let effect = match attempt.refusal().cause {
+        RefusalKind::Escalation { .. } => format!(", so {}, which would grant that", attempt.opening()),
+        RefusalKind::OwnerFinalizers => format!(", so {}, which it would own", attempt.opening()),
+        _ if first.access.verb == "list" && first.access.namespace.is_none() => {
+            ", and an operator whose cache cannot fill reconciles nothing".to_owned()
+        }
+        _ => String::new(),
+    };
+    let operator = context.operators().iter().find(|operator| operator.user() == user);
+    let role = operator.as_ref().and_then(|operator| operator.role.clone());
+    let whose = role.as_ref().map_or_else(|| "a role that is bound to it".to_owned(), ObjectKey::short);
+    let rules = verbs.iter().map(|(access, verbs)| {
+        // A cache that lists will watch next, and would be refused again.
+        let more = ["get", "list", "watch"].into_iter().filter(|verb| verbs.contains(&"list") && !verbs.contains(verb));
+        let verbs: Vec<_> = verbs.iter().copied().chain(more).collect();
+        format!("{{apiGroups: [{:?}], resources: [{}], verbs: [{}]}}", access.group, access.resource, verbs.join(", "))
+    });
+    let dangling = account.as_ref().and_then(|account| context.rbac.missing_roles(account).first());
+    let gone = dangling
+        .map(|(binding, role)| format!(". Its {} names {}, which does not exist", binding.short(), role.short()))
+        .unwrap_or_default();
+    let restore = dangling.map(|(_, role)| format!("restore {}, ", role.short())).unwrap_or_default();
+    let next =
+        format!("{restore}apply the RBAC of the release that is running, or add to {whose}: {}", words::listed(rules));
+    let is_confirmed = lacks.iter().any(|lack| lack.review.is_ok());
+    let severity = if is_minor(first) { Severity::Info } else { Severity::Error };
+    let object = account.map(|account| ObjectRef::new(&account, "v1")).or_else(|| attempt.reference().ok())?;
+    Some(Finding {
+        certainty: if is_confirmed { Certainty::Observed } else { Certainty::Inferred },
+        evidence: is_confirmed
+            .then(|| Evidence::new(ReadFrom::Cluster, "an access review says that it still may not"))
+            .into_iter()
+            .collect(),
+        waits_on: dangling.iter().map(|(_, role)| Goal::Ready(role.clone())).collect(),
+        related: role
+            .iter()
+            .chain(dangling.into_iter().flat_map(|(binding, role)| [role, binding]))
+            .map(|role| words::reference(context, role))
+            .chain(operator.map(|operator| operator.object.clone()))
+            .collect(),
+        ..Finding::new(CODE, severity, object, format!("{who} may not {rights} {place}{effect}{gone}"), next)
+    })
+}

@@ -1,0 +1,262 @@
+//! `reported-failure`: an object, or its operator, says in its own words that it is failing.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::analysis::diagnose::evidence::{Sighting, errors, liveness};
+use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, LONGEST_BACKOFF, PROGRESS_DEADLINE, is_older, last_write};
+use crate::analysis::diagnose::faults::{Manual, Rule, unexplained};
+use crate::analysis::diagnose::{Context, facts, words};
+use crate::analysis::family;
+use crate::analysis::family::Family;
+use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
+use crate::model::fields::{FieldPath, Segment};
+use crate::model::object::{Object, ObjectKey, PodProblem, State};
+use crate::model::text::{Pattern, names_in, shortened};
+
+pub const CODE: Code = Code("reported-failure");
+
+pub struct ReportedFailure;
+
+impl Rule for ReportedFailure {
+    fn manual(&self) -> Manual {
+        Manual {
+            code: CODE,
+            means: "A resource, or its operator, says in its own words what is wrong, and nothing that was read lies \
+                behind that. The finding quotes those words.",
+            found: "From [its status](families.md#when-it-is-a-finding), or from an error that the operator keeps \
+                logging while a change waits. A failed resize counts, and so does a failed built-in object that \
+                you asked about. A failed run, such as a backup, is a record: it is `info` unless you asked about \
+                it.",
+            action: "Remove the cause that the message names.",
+        }
+    }
+
+    fn in_cluster(&self, context: &Context) -> Vec<Finding> {
+        // OLM copies a ClusterServiceVersion, with its phase, into every namespace that its operator watches.
+        let resources = context.resources().filter(|resource| resource.label("olm.copiedFrom").is_none());
+        let found = resources.filter_map(|resource| match resource.health.state {
+            State::Failed => Some(of_status(context, resource)),
+            State::Progressing if has_stalled(context, resource) => Some(of_status(context, resource)),
+            // At rest, an error matters only if a change waits.
+            State::Ready | State::Unreported => {
+                in_log(context, resource).filter(|found| found.is_alarm() || !resource.health.is_at_rest())
+            }
+            _ => None,
+        });
+        found.chain(failed_built_ins(context).map(|object| built_in(context, object))).collect()
+    }
+}
+
+/// In bytes.
+const LONGEST_SUMMARY: usize = 440;
+const LONGEST_EVIDENCE: usize = 4000;
+
+/// Those whose failure no other rule looks for: the one that was asked about, and a Pod or claim that cannot be resized.
+fn failed_built_ins<'c>(context: &'c Context) -> impl Iterator<Item = &'c Arc<Object>> {
+    // A StatefulSet's claims are only needed by its family.
+    let members = context.families.iter().flat_map(|family| &family.members);
+    let is_claim = |object: &Object| object.kind().is("", "PersistentVolumeClaim");
+    let claims = members.filter_map(|member| member.lookup.object()).filter(move |object| is_claim(object));
+    let mut seen = HashSet::new();
+    context.objects.iter().chain(claims).filter(move |object| {
+        if object.health.state != State::Failed || !object.kind().is_built_in() || &*object.kind().group == "apps" {
+            return false;
+        }
+        let is_target = context.scope.target() == Some(&object.key);
+        let is_reported = if object.kind().is_pod() {
+            object.health.pod_problem() == Some(PodProblem::Resize) || (is_target && facts::is_broken(context, object))
+        } else {
+            is_target || is_claim(object)
+        };
+        is_reported && seen.insert(&object.key)
+    })
+}
+
+fn built_in(context: &Context, object: &Object) -> Finding {
+    let severity = if facts::is_of_interest(context, object) { Severity::Warning } else { Severity::Info };
+    let said = words::status(object);
+    let summary = format!("{} reports {said}.", object.key.short());
+    let next = match object.kind().is_pod() && facts::is_broken(context, object) {
+        true => facts::pod_remedy(context, object),
+        false => "Remove the cause that it names, or take back the change that it cannot carry out.".to_owned(),
+    };
+    Finding {
+        evidence: words::warnings(context, object),
+        identity: identity(object, &said),
+        blocks: vec![Goal::Ready(object.key.clone()), Goal::Run(object.key.clone())],
+        waits_on: vec![Goal::CleanStatus(object.key.clone()), Goal::Run(object.key.clone())],
+        ..Finding::new(CODE, severity, object.reference(), summary, next)
+    }
+}
+
+/// Whether a resource has long said that it is on its way, while it is not ready or its operator fails or is silent.
+fn has_stalled(context: &Context, resource: &Object) -> bool {
+    // An old observedGeneration is for `not-reconciled` to judge, which knows when it means nothing.
+    let is_behind = resource.observed_generation.is_some_and(|seen| Some(seen) < resource.generation);
+    if is_behind || facts::lag(context, resource).is_some() {
+        return false;
+    }
+    let is_long = |since: Option<Timestamp>, span| since.is_some() && is_older(context, since, span);
+    let status = resource.status();
+    if status.says_unready && is_long(status.since, PROGRESS_DEADLINE) {
+        return true;
+    }
+    let since = status.since.or_else(|| last_write(context, resource, "status"));
+    match errors::latest(context, resource, since).filter(|error| liveness::is_repeating(error).is_ok()) {
+        Some(complaint) => is_long(since, PROGRESS_DEADLINE) || is_long(complaint.seen.first, PROGRESS_DEADLINE),
+        // Some resources wait by design, for a first user or an approval.
+        None => {
+            context.scope.target() == Some(&resource.key)
+                && is_long(last_write(context, resource, "status"), PROGRESS_DEADLINE * 6)
+        }
+    }
+}
+
+/// Many operators say "not ready" all through an ordinary update. Whether this one may still be in one.
+fn may_be_settling(context: &Context, resource: &Object, since: Option<Timestamp>, is_explained: bool) -> bool {
+    if is_older(context, since, PROGRESS_DEADLINE) {
+        return false;
+    }
+    let is_moving = |member: &Arc<Object>| matches!(member.health.state, State::Progressing | State::Terminating);
+    // A dump's clock is the latest time in it, which may be this very one.
+    let is_fresh = !context.view.catalog().is_partial() && !is_older(context, since, BUSY_CONTROLLER);
+    is_fresh
+        || (!is_explained && !is_older(context, resource.created, BUSY_CONTROLLER))
+        || !is_older(context, last_write(context, resource, "spec"), PROGRESS_DEADLINE)
+        || context.family_of(&resource.key).into_iter().flat_map(Family::own).any(is_moving)
+}
+
+/// A reconcile that returns early with an error writes no status, so the resource looks as it did before.
+fn in_log(context: &Context, resource: &Object) -> Option<Finding> {
+    let complaint = errors::latest(context, resource, None)?;
+    let last = complaint
+        .seen
+        .last
+        .filter(|last| liveness::is_repeating(complaint).is_ok() && !is_older(context, Some(*last), LONGEST_BACKOFF))?;
+    let (answered, changed) = (last_write(context, resource, "status"), last_write(context, resource, "spec"));
+    if answered.max(changed) > Some(last) {
+        return None;
+    }
+    let is_unanswered = resource.observed_generation.is_none() && changed > answered;
+    let summary = format!("The operator of {} keeps failing with: {}.", resource.key.short(), complaint.words());
+    let (severity, next) = match is_unanswered {
+        true => (Severity::Warning, "Remove that cause. The status does not show it, and may describe an older spec."),
+        false => (Severity::Info, "No change is seen to be waiting. Remove that cause before the next one."),
+    };
+    Some(Finding {
+        certainty: Certainty::Inferred,
+        evidence: vec![complaint.evidence(context)],
+        identity: identity(resource, &complaint.words()),
+        blocks: vec![Goal::Reconcile(resource.key.clone())],
+        waits_on: [vec![Goal::CleanLog(resource.key.clone())], named_in(context, resource, &complaint.words(), true)]
+            .concat(),
+        ..Finding::new(CODE, severity, resource.reference(), summary, next.to_owned())
+    })
+}
+
+fn of_status(context: &Context, resource: &Object) -> Finding {
+    let status = resource.status();
+    let answered = last_write(context, resource, "status");
+    let since = status.since.or(answered);
+    let is_record = resource.is_one_off() && context.scope.target() != Some(&resource.key);
+    let is_only_unready = status.state() == State::Failed && !status.states_failure();
+    let is_excused = is_record || (is_only_unready && may_be_settling(context, resource, since, status.is_explained()));
+    let error = errors::latest(context, resource, since.and_then(|since| since.checked_sub(BUSY_CONTROLLER).ok()));
+    let logged = error.map(Sighting::words);
+
+    let whole = words::statement(&status.said.reason, &status.said.message, LONGEST_EVIDENCE);
+    let room = LONGEST_SUMMARY.saturating_sub(resource.key.short().len()).max(LONGEST_SUMMARY / 2);
+    let more = match &logged {
+        Some(logged) if !whole.contains(logged.as_str()) => {
+            format!(" Its operator logs: {}.", shortened(logged, room.saturating_sub(whole.len()).max(room / 2)))
+        }
+        _ => String::new(),
+    };
+    let said =
+        words::statement(&status.said.reason, &status.said.message, room.saturating_sub(more.len()).max(room / 2));
+    let summary = format!("{} reports {said}.{more}", resource.key.short());
+    let gives_reason = status.is_explained() || logged.is_some();
+    let mut finding = if gives_reason {
+        let next = format!("Remove the cause that it names. {}", unexplained::where_to_look(context, resource));
+        // An event with the status's own reason tells more of the same failure.
+        let events = context.events.about(resource).filter(|event| event.warning && event.reason == status.said.reason);
+        let details = status.others.iter().map(|other| &other.message).chain(events.last().map(|event| &event.message));
+        let all = details.fold(format!("{whole}{more}"), |all, detail| all + " " + detail);
+        let mut named = named_in(context, resource, &all, status.states_failure());
+        if !status.is_explained() {
+            named.push(Goal::CleanLog(resource.key.clone()));
+        }
+        Finding::new(CODE, Severity::Warning, resource.reference(), summary, next).waiting_on(named)
+    } else {
+        // A word such as UpdateFailed is a report, though it does not say why.
+        let code = if status.states_failure() { CODE } else { unexplained::CODE };
+        Finding { code, ..unexplained::finding(context, resource, &summary) }
+    };
+    if is_excused {
+        finding.severity = Severity::Info;
+    }
+    finding.identity = identity(resource, &format!("{said}{more}"));
+    finding.since = status.since.map(|since| since.max(resource.created.unwrap_or(since)));
+    finding.blocks.push(Goal::Ready(resource.key.clone()));
+    // An operator that fails may never say that it has seen the change. An older failure says nothing of that.
+    if gives_reason && answered >= last_write(context, resource, "spec") {
+        finding.blocks.push(Goal::Reconcile(resource.key.clone()));
+    }
+
+    let others = status.others.iter().map(|other| words::statement(&other.reason, &other.message, LONGEST_SUMMARY));
+    let unsaid = (whole != said).then_some(whole).into_iter().chain(others);
+    finding.evidence.extend(unsaid.map(|text| Evidence::new(ReadFrom::Status, text)));
+    finding.evidence.extend(words::warnings(context, resource));
+    finding.evidence.extend(error.map(|error| error.evidence(context)));
+    let own = context.below(&resource.key).filter(|member| member.link.is_descent() && !member.repeat);
+    for member in own.filter_map(|member| member.lookup.object()).filter(|one| one.health.is_troubled()).take(3) {
+        finding
+            .evidence
+            .push(Evidence::new(ReadFrom::Status, format!("{} is {}", member.key.short(), words::status(member))));
+        finding.related.push(member.reference());
+    }
+    finding
+}
+
+/// What a resource that gives a reason of its own waits on: only what that reason names.
+fn named_in(context: &Context, resource: &Object, said: &str, is_failure: bool) -> Vec<Goal> {
+    static PODS: Pattern = Pattern::new(r"(?i)\b(?:pod|replica|container|rollout|workload)s?\b");
+    static WAITING: Pattern =
+        Pattern::new(r"(?i)ready|available|running|healthy|wait|start|progress|member|node|instance");
+    let lower = said.to_lowercase();
+    let names: HashSet<_> = names_in(&lower).collect();
+    let tells_of_pods = PODS.is_in(said) || (!is_failure && WAITING.is_in(said));
+    let is_named = |key: &ObjectKey| {
+        (*key.name != *resource.name() && names.contains(&*key.name))
+            || (key.kind != *resource.kind() && lower.contains(&key.kind.kind.to_lowercase()))
+            || (tells_of_pods && (key.kind.is_pod() || family::pod_spec_path(&key.kind).is_some()))
+    };
+    // `Source artifact not found` is about the sourceRef.
+    let is_field_named = |field: &FieldPath| {
+        let mut stems = field
+            .segments()
+            .iter()
+            .skip(1)
+            .filter_map(Segment::as_field)
+            .filter_map(|name| name.get(..name.len().min(5)));
+        stems.next().is_some_and(|stem| lower.contains(&stem.to_lowercase()))
+    };
+    let members = context.below(&resource.key).map(|member| member.key.clone()).filter(is_named);
+    let dependencies = facts::dependencies(context, resource).into_iter();
+    let dependencies = dependencies.filter(|(key, field)| is_named(key) || is_field_named(field)).map(|(key, _)| key);
+    let named = dependencies.chain(members).flat_map(|key| [Goal::Ready(key.clone()), Goal::Write(key)]);
+    [Goal::CleanStatus(resource.key.clone())].into_iter().chain(named).collect()
+}
+
+/// Objects of a kind share a cause if they say the same, but for their own names, and for times and addresses.
+fn identity(object: &Object, said: &str) -> Option<Identity> {
+    let is_break = |c: char| !c.is_alphanumeric();
+    let own: Vec<_> =
+        object.name().split(is_break).chain(object.namespace().unwrap_or_default().split(is_break)).collect();
+    let shared =
+        said.split(is_break).filter(|word| !own.contains(word) && !word.contains(|c: char| c.is_ascii_digit()));
+    Identity::of((object.kind(), shared.collect::<Vec<_>>()))
+}

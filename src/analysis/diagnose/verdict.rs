@@ -1,0 +1,129 @@
+//! The answer in a word. No fault is not enough for `settled`: that needs proof.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older};
+use crate::analysis::diagnose::{Context, Report, Scope, facts, words};
+use crate::analysis::finding::{Severity, listed};
+use crate::model::object::{Object, PodProblem, State};
+use crate::model::text::count;
+
+/// So many unfinished objects are searched for a sign of progress.
+const MOST_UNFINISHED: usize = 50;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Settled,
+    UnderWay,
+    Failing,
+    #[default]
+    Unknown,
+}
+
+/// The verdict, and what it rests on.
+pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
+    let tally = [(Severity::Error, "error"), (Severity::Warning, "warning")]
+        .map(|(severity, noun)| (report.findings.iter().filter(|finding| finding.severity == severity).count(), noun));
+    let alarms = listed(tally.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)));
+    if !alarms.is_empty() {
+        return (Verdict::Failing, format!("{alarms}."));
+    }
+    if let Some(key) = &report.absent {
+        return (Verdict::Unknown, format!("{key} does not exist."));
+    }
+    if report.checked == 0 {
+        let but = if report.unchecked.is_empty() { "" } else { ", but not everything could be checked" };
+        return (Verdict::Unknown, format!("There is nothing here to judge{but}."));
+    }
+    let no_fault = format!("No fault found in {}", count(report.checked, "object"));
+    let is_release = matches!(context.scope, Scope::Release { .. });
+    let unfinished: Vec<_> = context.objects.iter().filter(|object| is_unfinished(context, object)).collect();
+    let mut moving =
+        unfinished.iter().take(MOST_UNFINISHED).filter_map(|object| Some((object, last_progress(context, object)?)));
+    if let Some((object, last)) = moving.next() {
+        let changed = object.deleting_since.or(facts::last_write(context, object, "spec")).or(object.created);
+        let changed =
+            changed.map(|time| format!("was changed{} and ", words::ago(context, Some(time)))).unwrap_or_default();
+        let (name, said, last) = (object.key.short(), words::status(object), words::ago(context, Some(last)));
+        return (
+            Verdict::UnderWay,
+            format!("{name} is not finished ({said}). It {changed}last moved{last}. {no_fault}."),
+        );
+    }
+    let doubt = if !report.outages.is_empty() {
+        Some("an operator does not seem to run".to_owned())
+    } else if let Some(object) = unfinished.first() {
+        Some(format!("{} is not finished ({}), and shows no progress", object.key.short(), words::status(object)))
+    } else if !report.unchecked.is_empty() {
+        Some("not everything could be checked".to_owned())
+    } else if is_release {
+        None
+    } else {
+        unproven(context)
+    };
+    match doubt {
+        Some(doubt) => (Verdict::Unknown, format!("{no_fault}, but {doubt}.")),
+        None => (Verdict::Settled, format!("{no_fault}.")),
+    }
+}
+
+/// A Pod or a run that has failed for good is a record, unless it is what was asked about.
+fn is_unfinished(context: &Context, object: &Object) -> bool {
+    if !object.health.is_troubled() {
+        return !object.kind().is_built_in() && facts::awaited(context, object).is_some();
+    }
+    let has_ended = object.health.pod_problem() == Some(PodProblem::Ended)
+        || object.health.state == State::Failed && object.is_one_off();
+    !has_ended || context.scope.target() == Some(&object.key)
+}
+
+/// When the object or a member below it last changed, if that was lately.
+fn last_progress(context: &Context, object: &Arc<Object>) -> Option<Timestamp> {
+    let members = context.below(&object.key).filter(|member| member.link.is_descent());
+    let objects = [object].into_iter().chain(members.filter_map(|member| member.lookup.object()).take(MOST_UNFINISHED));
+    let times = objects.map(|one| {
+        let event = context.events.about(one).filter(|event| !event.warning).last().and_then(|event| event.last);
+        let written = facts::last_write(context, one, "spec").max(facts::last_write(context, one, "status"));
+        event.max(written).max(one.created).max(one.deleting_since)
+    });
+    times.max().flatten().filter(|last| !is_older(context, Some(*last), PROGRESS_DEADLINE))
+}
+
+/// What is missing for a proof that the resources are well. A child with no status of its own is vouched for by its parent.
+fn unproven(context: &Context) -> Option<String> {
+    let is_top = |resource: &&Arc<Object>| {
+        context.scope.target() == Some(&resource.key)
+            || context.family_of(&resource.key).is_none_or(|family| *family.root() == resource.key)
+    };
+    let mut doubts =
+        context.resources().filter(is_top).filter_map(|resource| Some((resource, doubt(context, resource)?)));
+    let (first, doubt) = doubts.next()?;
+    let others = match doubts.count() {
+        0 => String::new(),
+        more => format!(", and nothing proves the health of {}", count(more, "more resource")),
+    };
+    Some(format!("{} {doubt}{others}", first.key.short()))
+}
+
+fn doubt(context: &Context, resource: &Object) -> Option<&'static str> {
+    let health = &resource.health;
+    if health.is_silent() {
+        Some("reports no health")
+    } else if health.is_at_rest() {
+        Some("is suspended or idle")
+    } else if health.state != State::Ready {
+        Some("has a status that proves nothing")
+    } else if context.operator(resource.kind()).found().is_none() {
+        Some("has no operator that could be found")
+    } else if resource.observed_generation.is_none()
+        && context.below(&resource.key).all(|member| !member.link.is_descent())
+    {
+        Some("has no children that could be found, and does not say which spec its status describes")
+    } else {
+        None
+    }
+}
