@@ -1,17 +1,19 @@
 //! `reported-failure`: an object, or its operator, says in its own words that it is failing.
 
+pub mod logged;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::analysis::diagnose::evidence::{Sighting, errors, liveness};
-use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, LONGEST_BACKOFF, PROGRESS_DEADLINE, is_older, last_write};
+use crate::analysis::diagnose::evidence::{Sighting, liveness};
+use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule, unexplained};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::family;
 use crate::analysis::family::Family;
-use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
+use crate::analysis::finding::{Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::model::fields::{FieldPath, Segment};
 use crate::model::object::{Object, ObjectKey, PodProblem, State};
 use crate::model::text::{Pattern, names_in, shortened};
@@ -42,7 +44,7 @@ impl Rule for ReportedFailure {
             State::Progressing if has_stalled(context, resource) => Some(of_status(context, resource)),
             // At rest, an error matters only if a change waits.
             State::Ready | State::Unreported => {
-                in_log(context, resource).filter(|found| found.is_alarm() || !resource.health.is_at_rest())
+                logged::in_log(context, resource).filter(|found| found.is_alarm() || !resource.health.is_at_rest())
             }
             _ => None,
         });
@@ -105,7 +107,7 @@ fn has_stalled(context: &Context, resource: &Object) -> bool {
         return true;
     }
     let since = status.since.or_else(|| last_write(context, resource, "status"));
-    match errors::latest(context, resource, since).filter(|error| liveness::is_repeating(error).is_ok()) {
+    match logged::reason(context, resource, since).filter(|error| liveness::is_repeating(error).is_ok()) {
         Some(complaint) => is_long(since, PROGRESS_DEADLINE) || is_long(complaint.seen.first, PROGRESS_DEADLINE),
         // Some resources wait by design, for a first user or an approval.
         None => {
@@ -129,34 +131,6 @@ fn may_be_settling(context: &Context, resource: &Object, since: Option<Timestamp
         || context.family_of(&resource.key).into_iter().flat_map(Family::own).any(is_moving)
 }
 
-/// A reconcile that returns early with an error writes no status, so the resource looks as it did before.
-fn in_log(context: &Context, resource: &Object) -> Option<Finding> {
-    let complaint = errors::latest(context, resource, None)?;
-    let last = complaint
-        .seen
-        .last
-        .filter(|last| liveness::is_repeating(complaint).is_ok() && !is_older(context, Some(*last), LONGEST_BACKOFF))?;
-    let (answered, changed) = (last_write(context, resource, "status"), last_write(context, resource, "spec"));
-    if answered.max(changed) > Some(last) {
-        return None;
-    }
-    let is_unanswered = resource.observed_generation.is_none() && changed > answered;
-    let summary = format!("The operator of {} keeps failing with: {}.", resource.key.short(), complaint.words());
-    let (severity, next) = match is_unanswered {
-        true => (Severity::Warning, "Remove that cause. The status does not show it, and may describe an older spec."),
-        false => (Severity::Info, "No change is seen to be waiting. Remove that cause before the next one."),
-    };
-    Some(Finding {
-        certainty: Certainty::Inferred,
-        evidence: vec![complaint.evidence(context)],
-        identity: identity(resource, &complaint.words()),
-        blocks: vec![Goal::Reconcile(resource.key.clone())],
-        waits_on: [vec![Goal::CleanLog(resource.key.clone())], named_in(context, resource, &complaint.words(), true)]
-            .concat(),
-        ..Finding::new(CODE, severity, resource.reference(), summary, next.to_owned())
-    })
-}
-
 fn of_status(context: &Context, resource: &Object) -> Finding {
     let status = resource.status();
     let answered = last_write(context, resource, "status");
@@ -164,8 +138,8 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
     let is_record = resource.is_one_off() && context.scope.target() != Some(&resource.key);
     let is_only_unready = status.state() == State::Failed && !status.states_failure();
     let is_excused = is_record || (is_only_unready && may_be_settling(context, resource, since, status.is_explained()));
-    let error = errors::latest(context, resource, since.and_then(|since| since.checked_sub(BUSY_CONTROLLER).ok()));
-    let logged = error.map(Sighting::words);
+    let error = logged::reason(context, resource, since.and_then(|since| since.checked_sub(BUSY_CONTROLLER).ok()));
+    let logged = error.as_ref().map(Sighting::words);
 
     let whole = words::statement(&status.said.reason, &status.said.message, LONGEST_EVIDENCE);
     let room = LONGEST_SUMMARY.saturating_sub(resource.key.short().len()).max(LONGEST_SUMMARY / 2);
