@@ -11,6 +11,7 @@ use crate::analysis::diagnose::{Context, Scope, facts, faults, merge};
 use crate::analysis::family::Family;
 use crate::analysis::finding::{Finding, Goal, Severity};
 use crate::model::object::{ObjectKey, ObjectRef};
+use crate::model::text::names_in;
 
 /// Effects that lie deeper than this are listed side by side.
 const DEEPEST: usize = 12;
@@ -27,7 +28,7 @@ pub(super) fn build(context: &Context, mut findings: Vec<Finding>) -> Vec<Findin
     let is_aside = aside(context, &roots);
     roots.sort_by_cached_key(|root| {
         let is_harmless = root.blocks.is_empty() && root.severity < Severity::Error;
-        let weight = Reverse((root.severity, root.affects.len()));
+        let weight = Reverse((root.severity, !root.is_symptom, root.affects.len()));
         (!root.is_alarm(), is_aside(root), is_harmless, weight, faults::order(root.code))
     });
     roots
@@ -126,13 +127,26 @@ fn take_effects(
 
 fn add_effect(cause: &mut Finding, effect: Finding) {
     cause.severity = cause.severity.max(effect.severity);
-    let status = Goal::CleanStatus(effect.object.key());
-    // Both were made from the status of one object, so this is the same news twice.
-    if cause.object == effect.object && cause.blocks.contains(&status) && effect.waits_on.contains(&status) {
+    if is_same_news(cause, &effect) {
         cause.effects.extend(effect.effects);
     } else {
         cause.effects.push(effect);
     }
+}
+
+/// Whether both were made from the status of one object, and the effect has no words of a resource that the cause lacks.
+fn is_same_news(cause: &Finding, effect: &Finding) -> bool {
+    /// Our own `reports`, and a reason.
+    const MOST_NEW_WORDS: usize = 2;
+    let key = effect.object.key();
+    let status = Goal::CleanStatus(key.clone());
+    if cause.object != effect.object || !cause.blocks.contains(&status) || !effect.waits_on.contains(&status) {
+        return false;
+    }
+    let texts = cause.evidence.iter().map(|evidence| &evidence.text).chain([&cause.summary]);
+    let known: HashSet<_> = texts.flat_map(|text| names_in(text)).chain([&*key.kind.kind, &*key.name]).collect();
+    key.kind.is_built_in()
+        || names_in(&effect.summary).filter(|word| !word.is_empty() && !known.contains(word)).count() <= MOST_NEW_WORDS
 }
 
 /// Tells the causes that are beside the question which was asked.

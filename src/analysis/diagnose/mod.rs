@@ -11,6 +11,7 @@ mod merge;
 pub mod operator;
 mod outages;
 mod subjects;
+mod trail;
 mod verdict;
 mod words;
 

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::Scope;
+use super::trail::references;
 use crate::analysis::desired::Manifests;
 use crate::analysis::family::{Family, OwnerIndex, Reach, pod_spec_path};
 use crate::analysis::store::{Gap, Origin, Pace, Query, Resource, View};
@@ -17,6 +18,9 @@ const MOST_NAMESPACES: usize = 3;
 const MOST_SECRETS: usize = 8;
 /// So many resources of a kind tell under which name their operator writes.
 const SAMPLES: usize = 3;
+
+/// What so many failing resources name is followed out of the scope. Inside it, every one is.
+const MOST_FOLLOWED: usize = 25;
 
 /// Kinds that change all the time by design.
 pub(super) const SELF_RENEWING: &[&str] = &["Lease", "Endpoints", "EndpointSlice", "Node"];
@@ -86,12 +90,41 @@ impl<'a> Scope<'a> {
     /// None while a wide survey is still arriving, since judging a part of it would be wasted.
     pub(super) fn subjects(&self, view: &View, manifests: &Manifests) -> Option<Subjects<'a>> {
         let one = |family| Some(Subjects { families: vec![family], surveyed: Vec::new() });
-        match self {
+        let mut subjects = match self {
             Self::Resource(key) => one(Cow::Owned(Family::of(view, key))),
             Self::Family(family) => one(Cow::Borrowed(*family)),
             Self::Kind(query) => families_of(view, &view.list(query.clone()).objects),
             Self::Namespace { namespace, selector } => everything(view, namespace.as_deref(), selector),
-            Self::Release { namespace } => families_of(view, &affected(view, manifests, namespace.as_deref())),
+            Self::Release { namespace } => return families_of(view, &affected(view, manifests, namespace.as_deref())),
+        }?;
+        add_dependencies(view, &mut subjects.families);
+        Some(subjects)
+    }
+}
+
+/// Steps from each resource that is in trouble to what it names, for as long as that is in trouble too.
+fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>) {
+    let is_failing = |object: &&Arc<Object>| object.health.is_troubled() && !object.kind().is_built_in();
+    let failing = |family: &Family| family.own().filter(is_failing).cloned().collect::<Vec<_>>();
+    let mut waiting: VecDeque<_> = families.iter().flat_map(|family| failing(family)).take(MOST_FOLLOWED).collect();
+    if waiting.is_empty() {
+        return;
+    }
+    let mut known: HashSet<_> =
+        families.iter().flat_map(|family| family.own()).map(|object| object.key.clone()).collect();
+    for _ in 0..2 * MOST_FOLLOWED {
+        let Some(resource) = waiting.pop_front() else { break };
+        for named in references::of(view, &resource) {
+            if known.contains(&named.key) || !can_head(&named.key.kind) {
+                continue;
+            }
+            if view.get(&named.key).object().is_some_and(|found| found.health.is_troubled()) {
+                let family =
+                    OwnerIndex::survey(view, named.key.namespace.as_deref(), Reach::OneFamily).family(view, &named.key);
+                known.extend(family.own().map(|object| object.key.clone()));
+                waiting.extend(failing(&family));
+                families.push(Cow::Owned(family));
+            }
         }
     }
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::analysis::diagnose::evidence::{Channel, errors, liveness};
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older};
+use crate::analysis::diagnose::faults::{paused, reported_failure};
 use crate::analysis::diagnose::{Context, Report, Scope, facts, words};
-use crate::analysis::finding::{Severity, listed};
-use crate::model::object::{Object, PodProblem, State};
+use crate::analysis::finding::{Finding, Goal, Severity, listed};
+use crate::model::object::{Condition, Object, PodProblem, State};
 use crate::model::text::count;
 
 /// So many unfinished objects are searched for a sign of progress.
@@ -48,7 +50,7 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
         let changed = object.deleting_since.or(facts::last_write(context, object, "spec")).or(object.created);
         let changed =
             changed.map(|time| format!("was changed{} and ", words::ago(context, Some(time)))).unwrap_or_default();
-        let (name, said, last) = (object.key.short(), words::status(object), words::ago(context, Some(last)));
+        let (name, said, last) = (object.key.short(), reason(object), words::ago(context, Some(last)));
         return (
             Verdict::UnderWay,
             format!("{name} is not finished ({said}). It {changed}last moved{last}. {no_fault}."),
@@ -57,7 +59,9 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
     let doubt = if !report.outages.is_empty() {
         Some("an operator does not seem to run".to_owned())
     } else if let Some(object) = unfinished.first() {
-        Some(format!("{} is not finished ({}), and shows no progress", object.key.short(), words::status(object)))
+        Some(format!("{} is not finished ({}), and shows no progress", object.key.short(), reason(object)))
+    } else if let Some(doubt) = unsettling(context, report) {
+        Some(doubt)
     } else if !report.unchecked.is_empty() {
         Some("not everything could be checked".to_owned())
     } else if is_release {
@@ -77,24 +81,65 @@ fn is_unfinished(context: &Context, object: &Object) -> bool {
         return !object.kind().is_built_in() && facts::awaited(context, object).is_some();
     }
     let has_ended = object.health.pod_problem() == Some(PodProblem::Ended)
-        || object.health.state == State::Failed && object.is_one_off();
-    !has_ended || context.scope.target() == Some(&object.key)
+        || (object.health.state == State::Failed && object.is_one_off());
+    // A run that its resource made for the present spec may be a part of the update.
+    let is_current = || {
+        let parent =
+            context.resource_of(&object.key).filter(|parent| parent.key != object.key && !object.kind().is_pod());
+        parent.is_some_and(|parent| object.created >= facts::last_write(context, parent, "spec"))
+    };
+    !has_ended || context.scope.target() == Some(&object.key) || is_current()
 }
 
-/// When the object or a member below it last changed, if that was lately.
+/// Only a word or two: a message may quote anything.
+fn reason(object: &Object) -> String {
+    if object.health.is_troubled() { words::quoted(&object.health.reason) } else { "a change waits".to_owned() }
+}
+
+/// What is no alarm, and still speaks against health: a pause, or an error that goes on.
+fn unsettling(context: &Context, report: &Report) -> Option<String> {
+    let is_about_work = |finding: &&Finding| finding.blocks.iter().any(|goal| matches!(goal, Goal::Reconcile(_)));
+    if let Some(note) = report
+        .findings
+        .iter()
+        .filter(|finding| [paused::CODE, reported_failure::CODE].contains(&finding.code))
+        .find(is_about_work)
+    {
+        let is = if note.code == paused::CODE { "is paused" } else { "has an error" };
+        return Some(format!("{} {is}", note.object.key().short()));
+    }
+    context.resources().find_map(|resource| {
+        let warnings = errors::warnings(context, resource);
+        let Channel::Event { reason, .. } = &warnings.iter().find(|one| liveness::is_repeating(one).is_ok())?.channel
+        else {
+            return None;
+        };
+        Some(format!("{} keeps getting the warning {}", resource.key.short(), words::quoted(reason)))
+    })
+}
+
+/// When the object or a member below it last changed, if that was lately. A status that is only written again is no change.
 fn last_progress(context: &Context, object: &Arc<Object>) -> Option<Timestamp> {
+    if object.health.state == State::Failed && object.status().states_failure() {
+        return None;
+    }
     let members = context.below(&object.key).filter(|member| member.link.is_descent());
     let objects = [object].into_iter().chain(members.filter_map(|member| member.lookup.object()).take(MOST_UNFINISHED));
     let times = objects.map(|one| {
-        let event = context.events.about(one).filter(|event| !event.warning).last().and_then(|event| event.last);
-        let written = facts::last_write(context, one, "spec").max(facts::last_write(context, one, "status"));
-        event.max(written).max(one.created).max(one.deleting_since)
+        let event = context.events.about(one).filter(|event| !event.warning).filter_map(|event| event.first).max();
+        let flipped = Condition::all(&context.value(one)["status"]).filter_map(Condition::since).max();
+        event.max(flipped).max(facts::last_write(context, one, "spec")).max(one.created).max(one.deleting_since)
     });
     times.max().flatten().filter(|last| !is_older(context, Some(*last), PROGRESS_DEADLINE))
 }
 
 /// What is missing for a proof that the resources are well. A child with no status of its own is vouched for by its parent.
 fn unproven(context: &Context) -> Option<String> {
+    // In a survey, what Kubernetes itself runs is well if nothing is wrong with it.
+    let target = context.scope.target().filter(|key| key.kind.is_built_in() && context.resources().next().is_none());
+    if let Some(key) = target.filter(|_| !context.objects.iter().any(|object| object.kind().is_pod())) {
+        return Some(format!("{} has no running Pod to prove its health", key.short()));
+    }
     let is_top = |resource: &&Arc<Object>| {
         context.scope.target() == Some(&resource.key)
             || context.family_of(&resource.key).is_none_or(|family| *family.root() == resource.key)
@@ -111,12 +156,17 @@ fn unproven(context: &Context) -> Option<String> {
 
 fn doubt(context: &Context, resource: &Object) -> Option<&'static str> {
     let health = &resource.health;
+    let workloads = || {
+        context.below(&resource.key).filter_map(|member| member.lookup.object()).filter(|one| one.kind().is_workload())
+    };
     if health.is_silent() {
         Some("reports no health")
     } else if health.is_at_rest() {
         Some("is suspended or idle")
     } else if health.state != State::Ready {
         Some("has a status that proves nothing")
+    } else if workloads().next().is_some() && workloads().all(|workload| workload.health.wants_no_pods()) {
+        Some("has all its workloads scaled to 0")
     } else if context.operator(resource.kind()).found().is_none() {
         Some("has no operator that could be found")
     } else if resource.observed_generation.is_none()

@@ -112,6 +112,9 @@ pub struct Finding {
     /// Whether a patch by the admin gets round it, though only the admin can know what to put in one.
     #[serde(skip)]
     pub is_fixed_by_hand: bool,
+    /// It tells that something is not ready, and not why.
+    #[serde(skip)]
+    pub is_symptom: bool,
     /// What is still to be done once its cause is mended. That cause's next step ends with this.
     #[serde(skip)]
     pub afterwards: Option<String>,
@@ -149,6 +152,7 @@ impl Finding {
             effects: Vec::new(),
             fix: None,
             is_fixed_by_hand: false,
+            is_symptom: false,
             afterwards: None,
             identity: None,
             since: None,

@@ -74,18 +74,23 @@ pub fn verdict(report: &Report) -> String {
     format!("{word}. {}", report.summary)
 }
 
+/// Each effect as a finding of its own. Its fix waits until its cause is mended.
+pub(super) fn effects_in_full(report: &Report) -> impl Iterator<Item = Finding> {
+    let effects = report.findings.iter().flat_map(|cause| cause.chain().skip(1));
+    effects.map(|(_, effect)| Finding {
+        fix: None,
+        effects: Vec::new(),
+        summary: format!("Effect: {}", effect.summary),
+        ..effect.clone()
+    })
+}
+
 /// Each effect in full, what each code means, and what was dismissed, if that was asked for.
 fn explanation(report: &Report) -> Vec<Line> {
     let Some(dismissed) = &report.dismissed else { return Vec::new() };
     let is_shown = |code| report.findings.iter().flat_map(Finding::chain).any(|(_, finding)| finding.code == code);
     let mut lines = Vec::new();
-    for (_, effect) in report.findings.iter().flat_map(|cause| cause.chain().skip(1)) {
-        let effect = Finding {
-            fix: None,
-            effects: Vec::new(),
-            summary: format!("Effect: {}", effect.summary),
-            ..effect.clone()
-        };
+    for effect in effects_in_full(report) {
         lines.extend([Line::blank()].into_iter().chain(one(&effect, Fixer::Command(""))));
     }
     for manual in faults::manuals().filter(|manual| is_shown(manual.code)) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::findings::{classification, describe, some_of, verdict};
+use super::findings::{classification, describe, effects_in_full, some_of, verdict};
 use super::{Line, Role};
 use crate::analysis::desired::Manifests;
 use crate::analysis::diagnose::Report;
@@ -42,7 +42,8 @@ pub fn credentials(mut held: Credentials, sources: &[Arc<Object>], manifests: &M
 /// A diagnosis, with its operators. `credentials` has learnt those of the objects that it was made from.
 pub fn report(title: &str, report: &Report, now: Timestamp, mut credentials: Credentials) -> Vec<Line> {
     let mut blocks = vec![format!("# {}", prose(title)), format!("As of {now:.0}.")];
-    let numbered = numbered(&report.findings, &mut credentials);
+    let effects = report.dismissed.iter().flat_map(|_| effects_in_full(report));
+    let numbered = numbered(&report.findings.iter().cloned().chain(effects).collect::<Vec<_>>(), &mut credentials);
     blocks.push(prose(&credentials.masked_sentence(&verdict(report), &[])));
     blocks.extend(numbered);
     blocks.extend(list("Operators", report.operators.iter().map(|operator| describe(operator, now)), &mut credentials));
@@ -104,7 +105,11 @@ fn one(number: usize, finding: &Finding, credentials: &mut Credentials) -> Vec<S
     }
     let effect =
         |(depth, effect): (usize, &Finding)| format!("{}- {}", "  ".repeat(depth - 1), prose(&safe(&effect.summary)));
-    let effects: Vec<_> = finding.chain().skip(1).take(MOST_LISTED).map(effect).collect();
+    let mut effects: Vec<_> = finding.chain().skip(1).map(effect).collect();
+    if effects.len() > MOST_LISTED {
+        let more = effects.split_off(MOST_LISTED).len();
+        effects.push(format!("- and {more} more"));
+    }
     if !effects.is_empty() {
         blocks.extend(["**Effects:**".to_owned(), effects.join("\n")]);
     }

@@ -2,13 +2,13 @@
 
 mod lag;
 mod pods;
-mod references;
+
 mod service;
 pub mod webhooks;
 
 pub use lag::{Lag, awaited, is_at_work, is_held_up, lag};
 pub use pods::{is_broken, pod_remedy, pod_trouble, pods_of, stopped_server, unavailable_since, unready_since};
-pub use references::{dependencies, has_text, place, references};
+
 pub use service::outage;
 
 use std::sync::Arc;
@@ -29,6 +29,8 @@ pub const BUSY_CONTROLLER: SignedDuration = SignedDuration::from_mins(2);
 pub const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 /// controller-runtime retries at least every 1000 s, so an error that is quiet for longer has stopped.
 pub const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(20);
+
+const MOST_BELOW: usize = 200;
 
 /// An unknown time counts as old, as it is in a dump without managedFields.
 pub fn is_older(context: &Context, time: Option<Timestamp>, span: SignedDuration) -> bool {
@@ -82,10 +84,12 @@ pub fn held_by(context: &Context, key: &ObjectKey) -> Vec<Goal> {
     resource.into_iter().chain([Goal::Write(key.clone())]).collect()
 }
 
-/// The readiness of each member below an object that is in trouble or absent.
+/// The readiness of each member below an object that may lack it.
 pub fn awaited_members(context: &Context, key: &ObjectKey) -> Vec<Goal> {
-    let is_unready = |member: &&Member| member.lookup.object().is_none_or(|object| object.health.is_troubled());
-    context.below(key).filter(is_unready).map(|member| Goal::Ready(member.key.clone())).collect()
+    let is_unready = |member: &&Member| {
+        member.lookup.object().is_none_or(|object| object.health.is_troubled() || !object.kind().is_built_in())
+    };
+    near_below(context, key).filter(is_unready).map(|member| Goal::Ready(member.key.clone())).collect()
 }
 
 /// The entry that still holds a conflicting field.
@@ -95,4 +99,10 @@ pub fn conflicting_entry(context: &Context, object: &Object, conflict: &FieldCon
     let entries = ownership.holders_within(&path).into_iter().filter(|entry| entry.manager.name == conflict.manager);
     // A writer can conflict with its own name, but only with the entry that it left as an Update.
     entries.max_by_key(|entry| entry.manager.operation == Operation::Update).cloned()
+}
+
+/// The members below an object. Only a family's top gets them all, so that a deep family costs no more than a wide one.
+pub fn near_below<'c>(context: &'c Context, key: &ObjectKey) -> impl Iterator<Item = &'c Member> + use<'c> {
+    let is_top = context.family_of(key).is_some_and(|family| family.root() == key);
+    context.below(key).take(if is_top { usize::MAX } else { MOST_BELOW })
 }

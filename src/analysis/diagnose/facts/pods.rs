@@ -7,8 +7,10 @@ use serde_json::json;
 
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older};
 use crate::analysis::diagnose::operator::Operator;
-use crate::analysis::diagnose::{Context, facts, words};
-use crate::model::object::{Condition, Object, ObjectKey, PodProblem, Replicas, Selector, items, text};
+use crate::analysis::diagnose::trail::pod;
+use crate::analysis::diagnose::trail::pod::Logs;
+use crate::analysis::diagnose::{Context, facts};
+use crate::model::object::{Condition, Object, ObjectKey, PodProblem, Replicas, Selector, items};
 
 /// What node autoscalers say of a Pod that they are making room for.
 const NODE_COMING: &[&str] = &["TriggeredScaleUp", "Nominated"];
@@ -20,8 +22,17 @@ pub fn unready_since(context: &Context, pod: &Object) -> Option<Timestamp> {
     changed("Ready").or_else(|| changed("PodScheduled")).or(pod.created)
 }
 
-/// Since when a Deployment has had too few ready Pods.
+/// Since when a Deployment has had too few ready Pods. That is not known if one keeps crashing, and is ready in between.
 pub fn unavailable_since(context: &Context, workload: &Object) -> Option<Timestamp> {
+    let has_restarted = |pod: &Arc<Object>| {
+        items(&context.value(pod)["status"]["containerStatuses"])
+            .iter()
+            .any(|one| one["restartCount"].as_u64() > Some(0))
+    };
+    let is_crashing = |pod: &Arc<Object>| pod.health.pod_problem() == Some(PodProblem::Crash) || has_restarted(pod);
+    if pods_of(context, workload).iter().any(is_crashing) {
+        return None;
+    }
     Condition::find(&context.value(workload)["status"], "Available").filter(Condition::is_false)?.since()
 }
 
@@ -50,44 +61,14 @@ pub fn is_broken(context: &Context, pod: &Object) -> bool {
     }
 }
 
-/// A clause on what is wrong with a broken Pod.
+/// A clause on what is wrong with a Pod.
 pub fn pod_trouble(context: &Context, pod: &Object) -> String {
-    let value = context.value(pod);
-    let status = &value["status"];
-    let mut containers = items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
-    let Some(container) = containers.find(|container| container["state"]["waiting"]["reason"] == *pod.health.reason)
-    else {
-        return format!("Pod {} is {}", pod.name(), words::status(pod));
-    };
-    let (name, ended) = (text(&container["name"]), &container["lastState"]["terminated"]);
-    let detail = match (ended["exitCode"].as_i64(), container["image"].as_str()) {
-        (_, Some(image)) if pod.health.pod_problem() == Some(PodProblem::Image) => {
-            format!("{} for image {image}", pod.health.reason)
-        }
-        (Some(code), _) => {
-            let reason = ended["reason"].as_str().unwrap_or("Error");
-            format!("{}, last ended by {reason} with exit code {code}", pod.health.reason)
-        }
-        _ => words::status(pod),
-    };
-    format!("container {name} of Pod {} is in {detail}", pod.name())
+    pod::account(context, pod, Logs::Read).trouble
 }
 
-/// The next step for a broken Pod.
+/// The next step for it.
 pub fn pod_remedy(context: &Context, pod: &Object) -> String {
-    match pod.health.pod_problem() {
-        Some(PodProblem::Image) => "Check the image's name and tag, and the registry's pull Secret.".to_owned(),
-        Some(PodProblem::Crash) => {
-            format!(
-                "Read why it exits: {}",
-                words::kubectl(context, &["logs", "--previous", "--all-containers"], &pod.key)
-            )
-        }
-        Some(PodProblem::Unschedulable) => {
-            "Make room for the Pod, or ease its requests, affinity or volume.".to_owned()
-        }
-        _ => format!("See what it waits for: {}", words::kubectl(context, &["describe"], &pod.key)),
-    }
+    pod::account(context, pod, Logs::Read).remedy
 }
 
 /// The operator whose own Pods are behind a webhook's Service, if none of them is ready.

@@ -1,7 +1,10 @@
 //! The kinds of fault, one to a file. Each has its detection from every kind of evidence, its words, its fix and its manual.
 
 pub mod annotation_too_long;
+pub mod api_unavailable;
+pub mod change_ignored;
 pub mod conversion_failed;
+pub mod disruption_blocked;
 pub mod dropped_field;
 pub mod field_fight;
 pub mod hot_loop;
@@ -10,7 +13,10 @@ pub mod invalid_owner;
 pub mod invalid_resource;
 pub mod list_replaced;
 pub mod missing_reference;
+pub mod name_taken;
+pub mod node_down;
 pub mod not_reconciled;
+pub mod not_selected;
 pub mod operator_down;
 pub mod out_of_sync;
 pub mod ownership_conflict;
@@ -21,6 +27,7 @@ pub mod rbac_denied;
 pub mod reported_failure;
 pub mod rollout_stuck;
 pub mod schema_mismatch;
+pub mod service_empty;
 pub mod stale_manager;
 pub mod stored_version;
 pub mod stuck_finalizer;
@@ -64,10 +71,17 @@ pub(super) const RULES: &[&dyn Rule] = &[
     &upgrade_blocked::UpgradeBlocked,
     &stuck_finalizer::StuckFinalizer,
     &operator_down::OperatorDown,
+    &api_unavailable::ApiUnavailable,
+    &name_taken::NameTaken,
+    &node_down::NodeDown,
+    &disruption_blocked::DisruptionBlocked,
     &rollout_stuck::RolloutStuck,
+    &not_selected::NotSelected,
+    &service_empty::ServiceEmpty,
     &stale_manager::StaleManager,
     &hot_loop::HotLoop,
     &out_of_sync::OutOfSync,
+    &change_ignored::ChangeIgnored,
     &not_reconciled::NotReconciled,
     &reported_failure::ReportedFailure,
     &paused::Paused,

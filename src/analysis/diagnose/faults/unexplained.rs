@@ -2,6 +2,7 @@
 
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::operator::OperatorSearch;
+use crate::analysis::diagnose::trail::references;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Code, Finding, Goal, Severity};
 use crate::model::object::Object;
@@ -36,7 +37,7 @@ pub fn finding(context: &Context, resource: &Object, summary: &str) -> Finding {
     let next = format!("Nothing that was read shows the cause. {look}\nFor more, pass {}.", flags.join(", or "));
     Finding::new(CODE, Severity::Warning, resource.reference(), summary.to_owned(), next)
         .waiting_on([Goal::CleanStatus(key.clone())])
-        .waiting_on(facts::dependencies(context, resource).into_iter().map(|(key, _)| Goal::Ready(key)))
+        .waiting_on(references::of(context.view, resource).into_iter().map(|named| Goal::Ready(named.key)))
         .waiting_on(facts::awaited_members(context, key))
         .waiting_on([Goal::Reconcile(key.clone())])
 }

@@ -14,7 +14,21 @@ pub(super) const MAX_BYTES: usize = 1 << 20;
 const START: &str = "==== START logs for container ";
 
 /// must-gather: `NAMESPACE/pods/POD/CONTAINER/CONTAINER/logs/current.log`, or `previous.log`.
+/// A support bundle: `pods/logs/NAMESPACE/POD/CONTAINER.log`, or `CONTAINER-previous.log`.
 pub(super) fn gathered(path: &[String]) -> Option<LogSource> {
+    if let [.., pods, logs, namespace, pod, file] = path
+        && pods == "pods"
+        && logs == "logs"
+    {
+        let name = file.strip_suffix(".log")?;
+        let (container, previous) = name.strip_suffix("-previous").map_or((name, false), |container| (container, true));
+        return Some(LogSource {
+            namespace: namespace.as_str().into(),
+            pod: pod.as_str().into(),
+            container: container.into(),
+            previous,
+        });
+    }
     let [.., namespace, pods, pod, _, container, logs, file] = path else { return None };
     let previous = file == "previous.log";
     (pods == "pods" && logs == "logs" && (previous || file == "current.log")).then(|| LogSource {

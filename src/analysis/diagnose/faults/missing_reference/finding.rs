@@ -79,6 +79,8 @@ pub(super) fn finding(context: &Context, key: &ObjectKey, absence: Absence) -> F
         Repair::Set { object: operator.workload.key.clone(), fields }
     };
     let fix = fix.or(maker.map(restart));
+    let is_near = needers.iter().all(|by| by.namespace == key.namespace);
+    let name = if is_near { key.short() } else { key.to_string() };
     let mut fields: Vec<_> = needs.iter().map(|need| need.field.clone()).filter(|field| !field.is_root()).collect();
     fields.sort();
     fields.dedup();
@@ -90,13 +92,7 @@ pub(super) fn finding(context: &Context, key: &ObjectKey, absence: Absence) -> F
         fix,
         blocks,
         since: last.map(|last| last.at),
-        ..Finding::new(
-            super::CODE,
-            severity,
-            words::reference(context, key),
-            format!("{} {gone}, {effect}.", key.short()),
-            next,
-        )
+        ..Finding::new(super::CODE, severity, words::reference(context, key), format!("{name} {gone}, {effect}."), next)
     }
 }
 

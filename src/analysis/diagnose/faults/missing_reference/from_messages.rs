@@ -1,12 +1,17 @@
 //! The objects that a status, an event, a log or a failing resource's fields name, and that are indeed not there.
 
+use serde_json::Value;
+
 use super::Absences;
 use crate::analysis::diagnose::evidence::{errors, liveness};
-use crate::analysis::diagnose::{Context, facts, words};
+use crate::analysis::diagnose::facts::{is_older, last_write};
+use crate::analysis::diagnose::trail::references::Dependency;
+use crate::analysis::diagnose::trail::{references, spec};
+use crate::analysis::diagnose::{Context, REACTION, words};
 use crate::analysis::family::Need;
 use crate::analysis::finding::{Evidence, Goal, ReadFrom, Severity};
 use crate::model::fields::FieldPath;
-use crate::model::object::{Object, ObjectKey, State, text};
+use crate::model::object::{Object, ObjectKey, State, items, text};
 use crate::model::text::Pattern;
 
 static NOT_FOUND: Pattern = Pattern::new(
@@ -32,6 +37,7 @@ pub(super) fn note(context: &Context, object: &Object, absences: &mut Absences) 
     if !object.kind().is_built_in() {
         in_log(context, object).into_iter().for_each(|(key, evidence)| note(&key, FieldPath::root(), Some(evidence)));
     }
+    in_fields(context, object).into_iter().for_each(|(key, field)| note(&key, field, None));
     if !object.health.is_troubled() {
         return;
     }
@@ -44,7 +50,6 @@ pub(super) fn note(context: &Context, object: &Object, absences: &mut Absences) 
             note(&key, FieldPath::root(), Some(Evidence::new(source, words::quoted(message))));
         }
     }
-    in_fields(context, object).into_iter().for_each(|(key, field)| note(&key, field, None));
 }
 
 fn in_message(context: &Context, user: &Object, message: &str) -> Vec<ObjectKey> {
@@ -53,7 +58,8 @@ fn in_message(context: &Context, user: &Object, message: &str) -> Vec<ObjectKey>
     let keys = found.filter_map(|found| {
         let kind = ["kind", "class", "plain"].iter().find_map(|group| found.get(group))?;
         let name = ["name", "named", "bare"].iter().find_map(|group| found.get(group))?;
-        facts::place(context, user, kind, found.get("namespace"), name)
+        let home = found.get("namespace").map(str::to_owned).or_else(|| operators_namespace(context, user, name));
+        references::place(context.view, user, kind, home.as_deref(), name)
     });
     keys.collect()
 }
@@ -66,7 +72,7 @@ fn in_log(context: &Context, resource: &Object) -> Vec<(ObjectKey, Evidence)> {
         // A child that is not found was not made, which has a cause of its own.
         let is_needed = |key: &ObjectKey| {
             is_troubled && complaint.seen.about.name.is_some() && matches!(&*key.kind.kind, "Secret" | "ConfigMap")
-                || facts::has_text(&context.value(resource)["spec"], &key.name)
+                || references::has_text(&context.value(resource)["spec"], &key.name)
         };
         let needed = in_message(context, resource, &complaint.seen.said).into_iter().filter(is_needed);
         keys.extend(needed.map(|key| (key, complaint.evidence(context))));
@@ -75,9 +81,9 @@ fn in_log(context: &Context, resource: &Object) -> Vec<(ObjectKey, Evidence)> {
 }
 
 fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> {
-    if object.kind().is("", "PersistentVolumeClaim") {
-        let class = facts::place(
-            context,
+    if object.kind().is("", "PersistentVolumeClaim") && object.health.is_troubled() {
+        let class = references::place(
+            context.view,
             object,
             "storageclasses",
             None,
@@ -85,8 +91,39 @@ fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> 
         );
         return Vec::from_iter(class.map(|class| (class, FieldPath::of(["spec", "storageClassName"]))));
     }
-    if object.kind().is_built_in() || object.health.state != State::Failed {
-        return Vec::new();
+    // What a resource refers to may be created a moment after it. One with no status is judged only when it is asked about.
+    let is_judged = match object.health.state {
+        _ if object.kind().is_built_in() => false,
+        State::Failed => true,
+        State::Progressing => is_older(context, last_write(context, object, "spec"), REACTION),
+        State::Unreported => context.scope.target() == Some(&object.key) && !object.health.is_at_rest(),
+        State::Ready | State::Terminating => false,
+    };
+    let named = if is_judged { references::in_spec(context.view, object) } else { Vec::new() };
+    // A bare name may be of something else, such as a cluster outside Kubernetes.
+    let is_sure = |named: &Dependency| {
+        let field = spec::name_of(&named.field);
+        named.field.get(&context.value(object)).is_some_and(Value::is_object)
+            || field.ends_with("Ref")
+            || field.ends_with("ClassName")
+    };
+    named.into_iter().filter(is_sure).map(|named| (named.key, named.field)).collect()
+}
+
+/// A name that a cluster-wide resource gives has no namespace of its own, so its operator looks in the one that it runs in.
+fn operators_namespace(context: &Context, user: &Object, name: &str) -> Option<String> {
+    if user.kind().is_built_in() {
+        return None;
     }
-    facts::references(context, object)
+    let named = references::in_spec(context.view, user).into_iter().filter(|named| named.key.namespace.is_none());
+    let mut givers = named.filter_map(|named| context.view.get(&named.key).found());
+    if user.namespace().is_some() && !givers.any(|giver| references::has_text(&context.value(&giver)["spec"], name)) {
+        return None;
+    }
+    let operator = context.operator_of(&user.key)?;
+    let workload = context.value(&operator.workload);
+    let mut flags = spec::containers(&workload["spec"]["template"]["spec"]).flat_map(|one| items(&one["args"]));
+    let set =
+        flags.find_map(|flag| Some(text(flag).split_once("resource-namespace=")?.1)).filter(|set| !set.contains('$'));
+    set.or(operator.workload.namespace()).map(str::to_owned)
 }

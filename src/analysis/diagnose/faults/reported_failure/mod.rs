@@ -1,22 +1,23 @@
 //! `reported-failure`: an object, or its operator, says in its own words that it is failing.
 
 pub mod logged;
+mod named;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use self::named::named_in;
 use crate::analysis::diagnose::evidence::{Sighting, liveness};
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule, unexplained};
+use crate::analysis::diagnose::trail::pod;
+use crate::analysis::diagnose::trail::pod::Logs;
 use crate::analysis::diagnose::{Context, facts, words};
-use crate::analysis::family;
-use crate::analysis::family::Family;
 use crate::analysis::finding::{Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
-use crate::model::fields::{FieldPath, Segment};
-use crate::model::object::{Object, ObjectKey, PodProblem, State};
-use crate::model::text::{Pattern, names_in, shortened};
+use crate::model::object::{Object, PodProblem, State, Status};
+use crate::model::text::{Pattern, shortened};
 
 pub const CODE: Code = Code("reported-failure");
 
@@ -71,19 +72,29 @@ fn failed_built_ins<'c>(context: &'c Context) -> impl Iterator<Item = &'c Arc<Ob
         let is_reported = if object.kind().is_pod() {
             object.health.pod_problem() == Some(PodProblem::Resize) || (is_target && facts::is_broken(context, object))
         } else {
-            is_target || is_claim(object)
+            is_target || is_claim(object) || is_failing_child(context, object)
         };
         is_reported && seen.insert(&object.key)
     })
 }
 
+/// Such as an autoscaler that cannot read its metric. Many say so for their first minutes.
+fn is_failing_child(context: &Context, child: &Object) -> bool {
+    let has_lasted = |status: Status| {
+        status.states_failure() && status.since.is_some() && is_older(context, status.since, PROGRESS_DEADLINE)
+    };
+    !child.is_one_off() && context.resource_of(&child.key).is_some() && has_lasted(child.status())
+}
+
 fn built_in(context: &Context, object: &Object) -> Finding {
     let severity = if facts::is_of_interest(context, object) { Severity::Warning } else { Severity::Info };
     let said = words::status(object);
-    let summary = format!("{} reports {said}.", object.key.short());
-    let next = match object.kind().is_pod() && facts::is_broken(context, object) {
-        true => facts::pod_remedy(context, object),
-        false => "Remove the cause that it names, or take back the change that it cannot carry out.".to_owned(),
+    let (summary, next) = if object.kind().is_pod() && facts::is_broken(context, object) {
+        let account = pod::account(context, object, Logs::Read);
+        (words::capitalised(account.trouble), account.remedy)
+    } else {
+        let next = "Remove the cause that it names, or take back the change that it cannot carry out.";
+        (format!("{} reports {said}.", object.key.short()), next.to_owned())
     };
     Finding {
         evidence: words::warnings(context, object),
@@ -128,7 +139,10 @@ fn may_be_settling(context: &Context, resource: &Object, since: Option<Timestamp
     is_fresh
         || (!is_explained && !is_older(context, resource.created, BUSY_CONTROLLER))
         || !is_older(context, last_write(context, resource, "spec"), PROGRESS_DEADLINE)
-        || context.family_of(&resource.key).into_iter().flat_map(Family::own).any(is_moving)
+        || facts::near_below(context, &resource.key)
+            .filter(|member| member.link.is_descent())
+            .filter_map(|member| member.lookup.object())
+            .any(is_moving)
 }
 
 fn of_status(context: &Context, resource: &Object) -> Finding {
@@ -147,7 +161,10 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
         Some(logged) if !whole.contains(logged.as_str()) => {
             format!(" Its operator logs: {}.", shortened(logged, room.saturating_sub(whole.len()).max(room / 2)))
         }
-        _ => String::new(),
+        _ => {
+            let also = status.others.first().map(|other| words::statement(&other.reason, &other.message, room / 3));
+            also.filter(|also| whole.len() + also.len() < room).map(|also| format!(" Also {also}.")).unwrap_or_default()
+        }
     };
     let said =
         words::statement(&status.said.reason, &status.said.message, room.saturating_sub(more.len()).max(room / 2));
@@ -157,8 +174,8 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
         let next = format!("Remove the cause that it names. {}", unexplained::where_to_look(context, resource));
         // An event with the status's own reason tells more of the same failure.
         let events = context.events.about(resource).filter(|event| event.warning && event.reason == status.said.reason);
-        let details = status.others.iter().map(|other| &other.message).chain(events.last().map(|event| &event.message));
-        let all = details.fold(format!("{whole}{more}"), |all, detail| all + " " + detail);
+        let details = logged.iter().chain(events.last().map(|event| &event.message));
+        let all = details.fold(whole.clone(), |all, detail| all + " " + detail);
         let mut named = named_in(context, resource, &all, status.states_failure());
         if !status.is_explained() {
             named.push(Goal::CleanLog(resource.key.clone()));
@@ -172,20 +189,25 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
     if is_excused {
         finding.severity = Severity::Info;
     }
-    finding.identity = identity(resource, &format!("{said}{more}"));
+    finding.identity = identity(resource, &format!("{whole} {}", logged.as_deref().unwrap_or_default()));
     finding.since = status.since.map(|since| since.max(resource.created.unwrap_or(since)));
+    finding.is_symptom = !gives_reason
+        || (status.state() == State::Progressing && logged.is_none())
+        || only_counts(&status.said.message);
     finding.blocks.push(Goal::Ready(resource.key.clone()));
     // An operator that fails may never say that it has seen the change. An older failure says nothing of that.
-    if gives_reason && answered >= last_write(context, resource, "spec") {
+    let has_failed = status.states_failure() || logged.is_some();
+    if gives_reason && has_failed && answered >= last_write(context, resource, "spec") {
         finding.blocks.push(Goal::Reconcile(resource.key.clone()));
     }
 
     let others = status.others.iter().map(|other| words::statement(&other.reason, &other.message, LONGEST_SUMMARY));
-    let unsaid = (whole != said).then_some(whole).into_iter().chain(others);
+    let unsaid =
+        (whole != said).then_some(whole).into_iter().chain(others.filter(|other| !more.contains(other.as_str())));
     finding.evidence.extend(unsaid.map(|text| Evidence::new(ReadFrom::Status, text)));
     finding.evidence.extend(words::warnings(context, resource));
     finding.evidence.extend(error.map(|error| error.evidence(context)));
-    let own = context.below(&resource.key).filter(|member| member.link.is_descent() && !member.repeat);
+    let own = facts::near_below(context, &resource.key).filter(|member| member.link.is_descent() && !member.repeat);
     for member in own.filter_map(|member| member.lookup.object()).filter(|one| one.health.is_troubled()).take(3) {
         finding
             .evidence
@@ -195,34 +217,11 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
     finding
 }
 
-/// What a resource that gives a reason of its own waits on: only what that reason names.
-fn named_in(context: &Context, resource: &Object, said: &str, is_failure: bool) -> Vec<Goal> {
-    static PODS: Pattern = Pattern::new(r"(?i)\b(?:pod|replica|container|rollout|workload)s?\b");
-    static WAITING: Pattern =
-        Pattern::new(r"(?i)ready|available|running|healthy|wait|start|progress|member|node|instance");
-    let lower = said.to_lowercase();
-    let names: HashSet<_> = names_in(&lower).collect();
-    let tells_of_pods = PODS.is_in(said) || (!is_failure && WAITING.is_in(said));
-    let is_named = |key: &ObjectKey| {
-        (*key.name != *resource.name() && names.contains(&*key.name))
-            || (key.kind != *resource.kind() && lower.contains(&key.kind.kind.to_lowercase()))
-            || (tells_of_pods && (key.kind.is_pod() || family::pod_spec_path(&key.kind).is_some()))
-    };
-    // `Source artifact not found` is about the sourceRef.
-    let is_field_named = |field: &FieldPath| {
-        let mut stems = field
-            .segments()
-            .iter()
-            .skip(1)
-            .filter_map(Segment::as_field)
-            .filter_map(|name| name.get(..name.len().min(5)));
-        stems.next().is_some_and(|stem| lower.contains(&stem.to_lowercase()))
-    };
-    let members = context.below(&resource.key).map(|member| member.key.clone()).filter(is_named);
-    let dependencies = facts::dependencies(context, resource).into_iter();
-    let dependencies = dependencies.filter(|(key, field)| is_named(key) || is_field_named(field)).map(|(key, _)| key);
-    let named = dependencies.chain(members).flat_map(|key| [Goal::Ready(key.clone()), Goal::Write(key)]);
-    [Goal::CleanStatus(resource.key.clone())].into_iter().chain(named).collect()
+/// `1 of 3 instances are unavailable` says how bad it is, and not why.
+fn only_counts(message: &str) -> bool {
+    static COUNTS: Pattern = Pattern::new(r"(?i)\b\d+\b[^.:]*(?:available|ready)");
+    static REASON: Pattern = Pattern::new(r"(?i)\b(?:because|due to|error|failed|cannot|unable)\b");
+    COUNTS.is_in(message) && !REASON.is_in(message)
 }
 
 /// Objects of a kind share a cause if they say the same, but for their own names, and for times and addresses.
@@ -230,7 +229,10 @@ fn identity(object: &Object, said: &str) -> Option<Identity> {
     let is_break = |c: char| !c.is_alphanumeric();
     let own: Vec<_> =
         object.name().split(is_break).chain(object.namespace().unwrap_or_default().split(is_break)).collect();
+    // A status code tells two errors apart.
+    let is_code = |word: &&str| word.len() == 3 && word.parse::<u16>().is_ok();
+    let codes = said.split_whitespace().map(|word| word.trim_matches(is_break)).filter(is_code);
     let shared =
         said.split(is_break).filter(|word| !own.contains(word) && !word.contains(|c: char| c.is_ascii_digit()));
-    Identity::of((object.kind(), shared.collect::<Vec<_>>()))
+    Identity::of((object.kind(), shared.chain(codes).collect::<Vec<_>>()))
 }

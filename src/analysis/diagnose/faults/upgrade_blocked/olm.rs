@@ -226,12 +226,29 @@ fn install_plan(context: &Context, subscription: &Object, value: &Value) -> Opti
             let reason =
                 explanation(Condition::find(&value["status"], "Installed").map_or(&value["status"], |found| found.0));
             let next = BLOCKERS.first().map_or("", |(_, next)| next);
-            Some(finding(&plan, format!("InstallPlan {name} for {versions} has failed: {reason}."), next))
+            let summary = format!("InstallPlan {name} for {versions} has failed: {reason}.");
+            let refused = [Goal::CleanStatus(plan.key.clone())];
+            Some(Finding {
+                afterwards: Some(format!("As for OLM: {next}")),
+                ..finding(&plan, summary, next).waiting_on(refused)
+            })
         }
         "RequiresApproval" if value["spec"]["approved"] != true => {
             let approved = FieldPath::of(["spec", "approved"]);
-            let summary =
-                format!("InstallPlan {name} for {versions} waits for manual approval: it is not approved yet.");
+            // OLM makes one plan for a whole namespace, and that is manual if any Subscription there is.
+            let is_manual = |one: &Object| context.value(one)["spec"]["installPlanApproval"] == "Manual";
+            let neighbours =
+                context.view.list(Query::new(subscription.kind().clone(), subscription.namespace())).objects;
+            let manual = words::listed(neighbours.iter().filter(|one| is_manual(one)).map(|one| one.name()));
+            let why = if is_manual(subscription) || manual.is_empty() {
+                "it is not approved yet".to_owned()
+            } else {
+                format!(
+                    "Subscription {} is Automatic, but {manual} in the same namespace is Manual, and they share every plan",
+                    subscription.name()
+                )
+            };
+            let summary = format!("InstallPlan {name} for {versions} waits for manual approval: {why}.");
             // Across a cluster, operators that are pinned in this way are the rule.
             let is_routine = matches!(context.scope, Scope::Namespace { namespace: None, .. });
             Some(Finding {

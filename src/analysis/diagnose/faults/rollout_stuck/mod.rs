@@ -1,16 +1,20 @@
 //! `rollout-stuck`: a workload has its new template, and its Pods do not follow.
 
+mod held;
+
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::trail::pod::{Logs, PodAccount};
+use crate::analysis::diagnose::trail::spec::Unmet;
+use crate::analysis::diagnose::trail::{pod, spec};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
-use crate::analysis::plan::Repair;
-use crate::model::fields::FieldPath;
-use crate::model::object::{Object, ObjectKey, PodProblem, Replicas, State};
+use crate::model::object::{Condition, Object, ObjectKey, PodProblem, Replicas, State, text};
 
 pub const CODE: Code = Code("rollout-stuck");
 
@@ -33,20 +37,28 @@ impl Rule for RolloutStuck {
             context.objects.iter().chain(context.outside_workloads()).filter(|object| object.deleting_since.is_none());
         // Pods that OnDelete keeps on an old template are ready, and only their count tells.
         let suspects = objects.filter(|object| object.health.is_troubled() || object.health.has_old_pods());
-        suspects.filter_map(|object| judge(context, object)).collect()
+        let mut findings = Vec::new();
+        for object in suspects {
+            let logs = if findings.len() < MOST_LOGS { Logs::Read } else { Logs::Skip };
+            findings.extend(judge(context, object, logs));
+        }
+        findings
     }
 }
 
-fn judge(context: &Context, object: &Object) -> Option<Finding> {
+/// The logs of so many failing workloads are read.
+const MOST_LOGS: usize = 10;
+
+fn judge(context: &Context, object: &Object, logs: Logs) -> Option<Finding> {
     let (kind, key) = (object.kind(), &object.key);
     let mut finding = if kind.is_workload() {
-        Rollout::of(context, object).fault()?
-    } else if object.controller().is_none_or(|owner| owner.group_kind().is_built_in()) {
+        Rollout::of(context, object, logs).fault()?
+    } else if object.controller().is_some_and(|owner| owner.group_kind().is_built_in()) {
         return None;
     } else if kind.is_pod() {
-        bare_pod(context, object)?
+        bare_pod(context, object, logs)?
     } else if kind.is("batch", "Job") {
-        failed_job(context, object)?
+        job(context, object, logs)?
     } else {
         return None;
     };
@@ -58,6 +70,9 @@ fn judge(context: &Context, object: &Object) -> Option<Finding> {
         }
     }
     finding.since = facts::unavailable_since(context, object);
+    let own = context.below(key).filter(|member| member.link.is_descent());
+    let unready = own.filter_map(|member| member.lookup.object()).filter(|one| one.health.is_troubled());
+    finding.blocks.extend(unready.map(|one| Goal::Ready(one.key.clone())));
     Some(
         finding
             .blocking([Goal::Ready(key.clone()), Goal::CleanStatus(key.clone())])
@@ -84,13 +99,14 @@ struct Rollout<'a> {
     value: Arc<Value>,
     wanted: i64,
     updated: i64,
+    logs: Logs,
 }
 
 impl<'a> Rollout<'a> {
-    fn of(context: &'a Context, workload: &'a Object) -> Self {
+    fn of(context: &'a Context, workload: &'a Object, logs: Logs) -> Self {
         let value = context.value(workload);
         let Replicas { wanted, updated, .. } = Replicas::of(&value);
-        Self { context, workload, value, wanted, updated }
+        Self { context, workload, value, wanted, updated, logs }
     }
 
     fn is_unfinished(&self) -> bool {
@@ -123,7 +139,8 @@ impl<'a> Rollout<'a> {
     fn fault(&self) -> Option<Finding> {
         let (context, workload) = (self.context, self.workload);
         let pods = facts::pods_of(context, workload);
-        let mut finding = self.broken_pod(&pods).or_else(|| self.held()).or_else(|| self.stalled(&pods))?;
+        let mut finding =
+            self.broken_pod(&pods).or_else(|| held::finding(self, &pods)).or_else(|| self.stalled(&pods))?;
         // Some node is always coming or going.
         let is_routine = &*workload.kind().kind == "DaemonSet" && !self.is_unfinished();
         if is_routine && !facts::is_of_interest(context, workload) {
@@ -151,8 +168,7 @@ impl<'a> Rollout<'a> {
             |pod: &Object| newest.zip(pod.label("controller-revision-hash")).is_some_and(|(new, own)| new != own);
         let broken = pods.iter().filter(|pod| facts::is_broken(self.context, pod) && !self.is_replacing(pod));
         let pod = broken.max_by_key(|pod| (!is_outdated(pod), pod.created))?;
-        let mut trouble = facts::pod_trouble(self.context, pod);
-        let mut next = facts::pod_remedy(self.context, pod);
+        let PodAccount { mut trouble, remedy: mut next } = pod::account(self.context, pod, self.logs);
         if is_outdated(pod) {
             trouble +=
                 ". That Pod has an older template, and a StatefulSet waits for it to be ready before it replaces it";
@@ -160,6 +176,8 @@ impl<'a> Rollout<'a> {
                 "If the current template is right, delete the Pod, which loses what it holds outside its claims: {}",
                 words::kubectl(self.context, &["delete"], &pod.key)
             );
+        } else if let Some(correction) = self.correction() {
+            next = correction;
         }
         let mut evidence = vec![Evidence::new(ReadFrom::Status, words::status(pod))];
         evidence.extend(words::warnings(self.context, pod));
@@ -167,73 +185,28 @@ impl<'a> Rollout<'a> {
             severity: Severity::Error,
             related: vec![pod.reference()],
             waits_on: needs(self.context, self.workload, Some(pod)),
+            identity: identity(self.context, pod),
             evidence,
             ..self.finding(&trouble, next)
         })
     }
 
-    /// A partition or OnDelete is how an operator steers a rollout, so it is a fault only once nothing moves.
-    fn held(&self) -> Option<Finding> {
-        let (context, workload) = (self.context, self.workload);
-        let strategy = &self.value["spec"]["updateStrategy"];
-        let partition = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-        let is_partitioned = partition > 0 && self.updated >= self.wanted.saturating_sub(partition);
-        let is_on_delete = strategy["type"] == "OnDelete";
-        if self.updated >= self.wanted
-            || !(is_partitioned || is_on_delete)
-            || self.value["status"]["replicas"] == self.updated
-        {
-            return None;
-        }
-        let written = last_write(context, workload, "spec");
-        let moved = last_write(context, workload, "status").filter(|_| is_on_delete && self.updated > 0).max(written);
-        // An operator that is still steering does not call its resource ready.
-        let is_called_done =
-            context.resource_of(&workload.key).is_none_or(|resource| resource.health.state == State::Ready)
-                && self.value["status"]["readyReplicas"] == self.wanted;
-        let is_alarm = facts::is_of_interest(context, workload)
-            && (is_older(context, moved, PROGRESS_DEADLINE)
-                || (is_called_done || self.is_long_awaited(State::Progressing))
-                    && facts::had_time_to_react(context, moved));
-        let (path, finding) = if is_on_delete {
-            let trouble = "its updateStrategy is OnDelete, and nothing has deleted the old Pods";
-            let next = "Find out why the operator does not restart them, or delete them one at a time. Each loses what it holds outside its claims.";
-            (FieldPath::of(["spec", "updateStrategy", "type"]), self.finding(trouble, next.to_owned()))
-        } else {
-            let path = FieldPath::of(["spec", "updateStrategy", "rollingUpdate", "partition"]);
-            let trouble =
-                format!("its partition is {partition}, which keeps the Pods below that ordinal on the old revision");
-            let next = "If the updated Pods are sound and the operator is not waiting on purpose, lower the partition. That replaces the next Pod, which loses what it holds outside its claims.";
-            let fields = vec![(path.clone(), Some(partition.min(self.wanted).saturating_sub(1).into()))];
-            let fix = is_alarm.then(|| Repair::Set { object: workload.key.clone(), fields });
-            (path, Finding { fix, ..self.finding(&trouble, next.to_owned()) })
-        };
-        Some(Finding {
-            severity: if is_alarm { Severity::Warning } else { Severity::Info },
-            managers: context
-                .ownership(workload)
-                .holders(&path)
-                .iter()
-                .map(|entry| entry.manager.name.clone())
-                .collect(),
-            fields: vec![path],
-            waits_on: context
-                .resource_of(&workload.key)
-                .map(|resource| Goal::Reconcile(resource.key.clone()))
-                .into_iter()
-                .collect(),
-            evidence: vec![Evidence::new(
-                ReadFrom::ManagedFields,
-                format!("the spec was last written{}", words::ago(context, written)),
-            )],
-            ..finding
-        })
+    /// Many operators pass on no change until the last one has rolled out, even the change that would mend it.
+    fn correction(&self) -> Option<String> {
+        let resource = self.context.resource_of(&self.workload.key)?;
+        let Unmet { field, wanted, actual, .. } =
+            spec::unmet(self.context, resource).filter(|unmet| unmet.child.key == self.workload.key)?;
+        let (resource, name) = (resource.key.short(), self.workload.key.short());
+        let edit = words::kubectl(self.context, &["edit"], &self.workload.key);
+        Some(format!(
+            "{resource} asks for {wanted} in {field}, but {name} still has {actual}: its operator may be waiting for this very rollout. If {wanted} is right, put it in the Pod template yourself: {edit}"
+        ))
     }
 
     fn stalled(&self, pods: &[Arc<Object>]) -> Option<Finding> {
         let (context, workload) = (self.context, self.workload);
         let is_waiting = |pod: &&Arc<Object>| matches!(pod.health.state, State::Progressing | State::Terminating);
-        let since = |pod: &Object| pod.deleting_since.or_else(|| facts::unready_since(context, pod));
+        let since = |pod: &Object| pod::stopping_since(context, pod).or_else(|| facts::unready_since(context, pod));
         let pod = pods.iter().filter(is_waiting).min_by_key(|pod| since(pod));
         let has_waited_long = pod.is_some_and(|pod| {
             let mut warnings = context.events.about(pod).filter(|event| event.warning);
@@ -249,57 +222,80 @@ impl<'a> Rollout<'a> {
             return None;
         }
         let subject = pod.map_or(workload, Arc::as_ref);
-        let mut clauses =
-            Vec::from_iter((workload.health.state == State::Failed || pod.is_none()).then(|| words::status(workload)));
-        clauses.extend(pod.map(|pod| format!("Pod {} is {}", pod.name(), words::status(pod))));
-        let next = format!("See what it waits for: {}", words::kubectl(context, &["describe"], &subject.key));
+        // A refusal of its Pods is the workload's own news. That a deadline has passed adds nothing to what a Pod says.
+        let pod =
+            pod.filter(|_| !Condition::find(&self.value["status"], "ReplicaFailure").is_some_and(|one| one.is_true()));
+        let account = pod.map(|pod| pod::account(context, pod, self.logs));
+        let trouble = account.as_ref().map_or_else(|| words::status(workload), |account| account.trouble.clone());
+        let next = self.correction().or(account.map(|account| account.remedy));
+        let next = next.unwrap_or_else(|| "Remove the cause that its status or its events name.".to_owned());
         Some(Finding {
             related: pod.map(|pod| pod.reference()).into_iter().collect(),
             evidence: words::warnings(context, subject),
             waits_on: needs(context, workload, None),
-            ..self.finding(&clauses.join("; "), next)
+            ..self.finding(&trouble, next)
         })
     }
 }
 
+/// One image that cannot be pulled is one fault, however many workloads use it.
+fn identity(context: &Context, pod: &Object) -> Option<Identity> {
+    if pod.health.pod_problem() != Some(PodProblem::Image) {
+        return None;
+    }
+    let value = context.value(pod);
+    Identity::of(spec::containers(&value["spec"]).map(|container| text(&container["image"])).collect::<Vec<_>>())
+}
+
 /// Some operators manage Pods with no workload in between.
-fn bare_pod(context: &Context, pod: &Object) -> Option<Finding> {
-    let owner = controller_name(pod)?;
-    facts::is_broken(context, pod).then(|| {
-        let summary = format!("{owner} does not become ready: {}.", facts::pod_trouble(context, pod));
-        Finding {
-            evidence: words::warnings(context, pod),
-            identity: Identity::of((pod.controller().map(|owner| &owner.uid), pod.health.pod_problem())),
-            waits_on: needs(context, pod, Some(pod)),
-            ..Finding::new(CODE, Severity::Error, pod.reference(), summary, facts::pod_remedy(context, pod))
-        }
+fn bare_pod(context: &Context, pod: &Object, logs: Logs) -> Option<Finding> {
+    let resource = context.resource_of(&pod.key)?;
+    let has_waited_long = || {
+        let is_waiting = pod.health.state == State::Progressing && resource.health.is_troubled();
+        is_waiting && is_older(context, facts::unready_since(context, pod), PROGRESS_DEADLINE)
+    };
+    let severity = if facts::is_broken(context, pod) {
+        Severity::Error
+    } else {
+        has_waited_long().then_some(Severity::Warning)?
+    };
+    let PodAccount { trouble, remedy } = pod::account(context, pod, logs);
+    let summary = format!("{} does not become ready: {trouble}.", resource.key.short());
+    Some(Finding {
+        evidence: words::warnings(context, pod),
+        identity: Identity::of((&resource.key, pod.health.pod_problem())),
+        waits_on: needs(context, pod, Some(pod)),
+        ..Finding::new(CODE, severity, pod.reference(), summary, remedy)
     })
 }
 
-/// A migration that fails holds up the update that waits for it. Any other failed Job is a record.
-fn failed_job(context: &Context, job: &Object) -> Option<Finding> {
-    let owner = controller_name(job)?;
+/// A migration or a hook that fails, or never ends, holds up the update that waits for it. Any other Job is a record.
+fn job(context: &Context, job: &Object, logs: Logs) -> Option<Finding> {
     let resource = context.resource_of(&job.key).filter(|resource| resource.health.is_troubled())?;
-    let pods = facts::pods_of(context, job);
-    let broken = pods.iter().find(|pod| facts::is_broken(context, pod));
-    let (trouble, next) = match broken {
-        Some(pod) => (format!("cannot finish: {}", facts::pod_trouble(context, pod)), facts::pod_remedy(context, pod)),
-        None if job.health.state == State::Failed => {
-            let next = format!("Read why it failed: {}", words::kubectl(context, &["logs"], &job.key));
-            (format!("has failed ({})", words::status(job)), next)
-        }
+    let mut pods = facts::pods_of(context, job);
+    pods.sort_by_key(|pod| Reverse(pod.created));
+    let has_failed = job.health.state == State::Failed;
+    let is_stuck = |pod: &&Arc<Object>| {
+        let is_late = pod.health.state == State::Progressing
+            && is_older(context, facts::unready_since(context, pod), PROGRESS_DEADLINE);
+        facts::is_broken(context, pod) || is_late || (has_failed && pod.health.state == State::Failed)
+    };
+    let pod = pods.iter().find(is_stuck);
+    let (trouble, next) = match pod.map(|pod| pod::account(context, pod, logs)) {
+        Some(PodAccount { trouble, remedy }) => (trouble, remedy),
+        None if has_failed => (
+            words::status(job),
+            "Its Pods are gone, and their logs with them. Run it again to see why it fails.".to_owned(),
+        ),
         None => return None,
     };
-    let summary = format!("{owner} is {}, and its Job {} {trouble}.", resource.health.reason, job.name());
+    let verb = if has_failed { "has failed" } else { "cannot finish" };
+    let summary = format!("{} of {} {verb}: {trouble}.", job.key.short(), resource.key.short());
     Some(Finding {
         certainty: Certainty::Inferred,
         related: vec![resource.reference()],
         identity: Identity::of(&resource.key),
-        waits_on: needs(context, job, broken.map(Arc::as_ref)),
+        waits_on: needs(context, job, pod.map(Arc::as_ref)),
         ..Finding::new(CODE, Severity::Warning, job.reference(), summary, next)
     })
-}
-
-fn controller_name(object: &Object) -> Option<String> {
-    object.controller().map(|owner| format!("{} {}", owner.kind, owner.name))
 }

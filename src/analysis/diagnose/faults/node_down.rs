@@ -1,0 +1,51 @@
+//! `node-down`: a Pod waits on a Node that is not ready.
+
+use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, is_older};
+use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::trail::pod;
+use crate::analysis::diagnose::{Context, facts, words};
+use crate::analysis::finding::{Code, Finding, Goal, Identity, Severity};
+use crate::model::object::{Condition, Object};
+
+pub const CODE: Code = Code("node-down");
+
+pub struct NodeDown;
+
+impl Rule for NodeDown {
+    fn manual(&self) -> Manual {
+        Manual {
+            code: CODE,
+            means: "A Pod of a resource is on a Node that is not ready, or can run only there.",
+            found: "From the Node of a Pod that has been in trouble for 2 minutes.",
+            action: "Repair the Node, or delete it if the machine is gone for good.",
+        }
+    }
+
+    fn in_cluster(&self, context: &Context) -> Vec<Finding> {
+        let waiting = context.objects.iter().filter(|object| object.kind().is_pod() && object.health.is_troubled());
+        // Across a cluster, some Node is always coming or going.
+        waiting.filter(|pod| facts::is_of_interest(context, pod)).filter_map(|pod| finding(context, pod)).collect()
+    }
+}
+
+fn finding(context: &Context, pod: &Object) -> Option<Finding> {
+    let key = pod::node_of(&context.value(pod))?;
+    let node = context.view.get(&key).found()?;
+    let value = context.value(&node);
+    let ready = Condition::find(&value["status"], "Ready").filter(|ready| !ready.is_true())?;
+    // Nodes restart, and new ones take a moment. The Pod has been in trouble for longer if the Node is not just joining.
+    let since = ready.since().into_iter().chain(facts::unready_since(context, pod)).min();
+    if !is_older(context, since, BUSY_CONTROLLER) {
+        return None;
+    }
+    let said = words::statement(ready.reason(), ready.message(), 250);
+    let summary = format!("Node {} is not ready, and Pod {} waits on it: {said}.", node.name(), pod.name());
+    let next = "Repair the Node, or delete it if the machine is gone for good. Do not force its Pods away while they may still run there.";
+    let resource = context.resource_of(&pod.key);
+    Some(Finding {
+        related: [pod.reference()].into_iter().chain(resource.map(|resource| resource.reference())).collect(),
+        identity: Identity::of(&key),
+        blocks: vec![Goal::Ready(key.clone()), Goal::Run(pod.key.clone()), Goal::Delete(pod.key.clone())],
+        ..Finding::new(CODE, Severity::Error, node.reference(), summary, next.to_owned())
+    })
+}

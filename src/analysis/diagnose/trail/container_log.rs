@@ -1,0 +1,111 @@
+//! The line of a container's log that says why it ended, or why it does not become ready.
+
+use crate::analysis::diagnose::trail::spec;
+use crate::analysis::diagnose::{Context, words};
+use crate::analysis::store::LogSource;
+use crate::model::object::{Credentials, GroupKind, Object, ObjectKey};
+use crate::model::text::{Pattern, shortened};
+
+/// So many of the last lines are searched. A stack trace or a page of help may follow the line that matters.
+const MOST_LINES: usize = 400;
+const LONGEST_LINE: usize = 2000;
+
+static TIME: Pattern = Pattern::new(r"^\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) ");
+static COLOUR: Pattern = Pattern::new(r"\x1b\[[\d;]*m");
+/// From the most telling to the least.
+static SIGNS: [Pattern; 3] = [
+    Pattern::new(
+        r#"^(?:panic: |fatal error: |flag provided but not defined|Caused by: |[\w.$]*(?:Error|Exception): |F\d{4} |exec \S+: )|\b(?:FATAL?|PANIC|CRIT(?:ICAL)?|emerg)\b|(?i:\b(?:level|severity|s)"?[=:] ?"?(?:fatal|panic|f"))"#,
+    ),
+    Pattern::new(r#"^E\d{4} |\b(?:ERROR?|SEVERE)\b|(?i:^error\b|\berr(?:or)?"?[=:] ?"?\w|\blevel"?[=:] ?"?error)"#),
+    Pattern::new(
+        r"(?i)\b(?:error|failed|cannot|can't|could not|unable to|unknown|invalid|denied|refused|not found|no such|unrecognized|must be)\b",
+    ),
+];
+
+pub struct LastWords {
+    pub line: String,
+    /// Whether it tells of a failure. If not, it is only the last line.
+    pub is_error: bool,
+}
+
+/// None if the log is empty or cannot be read.
+pub fn last_words(context: &Context, pod: &Object, container: &str, previous: bool) -> Option<LastWords> {
+    let namespace = pod.key.namespace.clone().unwrap_or_default();
+    let source = LogSource { namespace, pod: pod.key.name.clone(), container: container.into(), previous };
+    let log = context.view.log(&source).ok()?;
+    let found = context.view.memo((&source, log.revision()), || {
+        let chunks: Vec<_> = log.chunks().collect();
+        decisive(chunks.iter().rev().flat_map(|chunk| chunk.lines().rev()))
+    });
+    let (line, is_error) = Option::clone(&found)?;
+    Some(LastWords { line: safe(context, pod, &line), is_error })
+}
+
+/// A container's own last message, which is often the end of its log.
+pub fn of_message(context: &Context, pod: &Object, message: &str) -> Option<LastWords> {
+    let (line, _) = decisive(message.lines().rev())?;
+    Some(LastWords { line: safe(context, pod, &line), is_error: true })
+}
+
+fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, bool)> {
+    let plain = |line: &str| {
+        let mut line = shortened(TIME.first(line).map_or(line, |time| time.after()), LONGEST_LINE);
+        let colours: Vec<_> = COLOUR.all(&line).map(|colour| colour.span()).collect();
+        colours.into_iter().rev().for_each(|span| line.replace_range(span, ""));
+        line
+    };
+    // An indented line is a frame of a trace, or a flag's help.
+    let is_own = |line: &String| !line.trim().is_empty() && !line.starts_with([' ', '\t']);
+    let lines: Vec<_> = newest_first.take(MOST_LINES).map(plain).filter(is_own).collect();
+    let error = SIGNS.iter().find_map(|sign| lines.iter().find(|line| sign.is_in(line)));
+    Some((error.or(lines.first())?.clone(), error.is_some()))
+}
+
+/// Any program may print the password that it was given.
+fn safe(context: &Context, pod: &Object, line: &str) -> String {
+    let mut credentials = Credentials::default();
+    credentials.learn_object(pod);
+    spec::walk(&context.value(pod)["spec"], &mut |path, value| {
+        let name = match spec::name_of(path) {
+            "secretKeyRef" | "secretRef" | "secret" => value["name"].as_str().or(value["secretName"].as_str()),
+            _ => None,
+        };
+        let key = name.map(|name| ObjectKey::new(GroupKind::core("Secret"), pod.namespace(), name));
+        if let Some(secret) = key.and_then(|key| context.view.get(&key).found()) {
+            credentials.learn_object(&secret);
+        }
+    });
+    words::quoted(&credentials.masked(line))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::decisive;
+
+    #[test]
+    fn the_line_that_matters_is_found_before_a_trace_or_a_page_of_help() {
+        let check = |log: &str, line: &str, is_error| {
+            assert_eq!(decisive(log.lines().rev()), Some((line.to_owned(), is_error)))
+        };
+        check(
+            "2030-01-01T10:00:00.1Z Error: no flag -x\n2030-01-01T10:00:00.1Z Usage:\n2030-01-01T10:00:00.1Z   -e  fail on error",
+            "Error: no flag -x",
+            true,
+        );
+        check(
+            "ERROR retrying\npanic: nil map\n\ngoroutine 1 [running]:\nmain.failed()\n\t/a.go:1",
+            "panic: nil map",
+            true,
+        );
+        check("Traceback (most recent call last):\n  File \"a\"\nKeyError: 'tier'", "KeyError: 'tier'", true);
+        check(
+            "java.lang.IllegalStateException: no start\n\tat a.b\nCaused by: disk is full\n\tat c.d",
+            "Caused by: disk is full",
+            true,
+        );
+        check("\x1b[31mFATAL\x1b[0m: data is of version 14\nLOG: shut down", "FATAL: data is of version 14", true);
+        check("starting\nwaiting for peers", "waiting for peers", false);
+        assert_eq!(decisive("\n \n".lines()), None);
+    }
+}

@@ -1,0 +1,163 @@
+//! The values of a resource's spec beside those of its Pod templates. They are paired by their shape alone.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::analysis::diagnose::Context;
+use crate::analysis::family::pod_spec_path;
+use crate::model::fields::{FieldPath, Segment};
+use crate::model::object::quantity::Quantity;
+use crate::model::object::{Object, ObjectKey, items, text};
+
+/// A spec is searched this deep.
+const DEEPEST: usize = 12;
+
+/// A value that the spec asks for, and that the children lack.
+#[derive(Clone)]
+pub struct Unmet {
+    pub field: FieldPath,
+    pub wanted: String,
+    pub actual: String,
+    pub child: Arc<Object>,
+}
+
+pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["containers"]).iter().chain(items(&pod["initContainers"]))
+}
+
+/// An image without its tag and digest.
+pub fn repository(image: &str) -> &str {
+    let name = image.split('@').next().unwrap_or_default();
+    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
+}
+
+pub fn is_same_amount(a: &str, b: &str) -> bool {
+    Quantity::parse(a) == Quantity::parse(b)
+}
+
+/// Calls `take` with each field of a spec.
+pub fn walk<'v>(spec: &'v Value, take: &mut impl FnMut(&FieldPath, &'v Value)) {
+    fn down<'v>(value: &'v Value, path: &mut FieldPath, take: &mut impl FnMut(&FieldPath, &'v Value)) {
+        let fields = value.as_object().into_iter().flatten().map(|(name, child)| (Segment::field(name), child));
+        let listed = items(value).iter().enumerate().map(|(index, child)| (Segment::Index(index), child));
+        for (segment, child) in fields.chain(listed) {
+            path.push(segment);
+            take(path, child);
+            if path.segments().len() < DEEPEST {
+                down(child, path, take);
+            }
+            path.pop();
+        }
+    }
+    down(spec, &mut FieldPath::of(["spec"]), take);
+}
+
+/// The name of the field that a value is in, or of the list that it is an item of.
+pub fn name_of(path: &FieldPath) -> &str {
+    path.segments().iter().rev().find_map(Segment::as_field).unwrap_or_default()
+}
+
+/// Each image that a spec names with its tag, in one field or as a repository beside a tag.
+fn images(spec: &Value) -> Vec<(FieldPath, String)> {
+    let mut found = Vec::new();
+    walk(spec, &mut |path, value| {
+        let is_image = name_of(path).to_ascii_lowercase().contains("image");
+        match (value.as_str(), value["repository"].as_str().zip(value["tag"].as_str())) {
+            (Some(image), _) if is_image && repository(image) != image => found.push((path.clone(), image.to_owned())),
+            (_, Some((name, tag))) if is_image && !tag.is_empty() => {
+                found.push((path.clone(), format!("{name}:{tag}")))
+            }
+            _ => {}
+        }
+    });
+    found
+}
+
+/// The field of a spec that gives this image, or else its repository or its tag.
+pub fn image_field(spec: &Value, image: &str) -> Option<FieldPath> {
+    let whole = images(spec).into_iter().find(|(_, named)| named == image).map(|(path, _)| path);
+    let (name, mut parts) = (repository(image), Vec::new());
+    let tag = image.get(name.len() + 1..);
+    walk(spec, &mut |path, value| {
+        if value == name || value.as_str().is_some_and(|value| Some(value) == tag) {
+            parts.push(path.clone());
+        }
+    });
+    whole.or(parts.into_iter().next())
+}
+
+/// Each `requests.memory` of a spec, or the like.
+pub fn amounts(spec: &Value, bound: &str, resource: &str) -> Vec<(FieldPath, String)> {
+    let mut found = Vec::new();
+    walk(spec, &mut |path, value| {
+        if let Some(amount) = value[resource].as_str().filter(|_| name_of(path) == bound) {
+            found.push((path.field(resource), amount.to_owned()));
+        }
+    });
+    found
+}
+
+/// The field that an object's value comes from: in the top resource if that has it, and else in the nearest.
+pub fn source(
+    context: &Context,
+    key: &ObjectKey,
+    find: impl Fn(&Value) -> Option<FieldPath>,
+) -> Option<(ObjectKey, FieldPath)> {
+    let nearest = context.resource_of(key)?;
+    let top = context.family_of(key).and_then(|family| context.resource_of(family.root()));
+    let mut resources = top.into_iter().chain([nearest]);
+    resources.find_map(|resource| Some((resource.key.clone(), find(&context.value(resource)["spec"])?)))
+}
+
+/// The workloads below a resource, and the Pods that it runs by itself.
+fn templates(context: &Context, resource: &Object) -> Vec<(Arc<Object>, Value)> {
+    let is_top = |child: &&Arc<Object>| {
+        child.kind().is_workload()
+            || (child.kind().is_pod() && child.controller().is_some_and(|owner| !owner.group_kind().is_built_in()))
+    };
+    let own = context.below(&resource.key).filter(|member| member.link.is_descent());
+    let children =
+        own.filter_map(|member| member.lookup.object()).filter(is_top).filter(|child| child.deleting_since.is_none());
+    let template =
+        |child: &Arc<Object>| Some((child.clone(), pod_spec_path(child.kind())?.get(&context.value(child))?.clone()));
+    children.filter_map(template).collect()
+}
+
+/// The first image or amount of the spec that no child has, where a child has another in its place.
+pub fn unmet(context: &Context, resource: &Object) -> Option<Unmet> {
+    let value = context.value(resource);
+    let (spec, templates) = (&value["spec"], templates(context, resource));
+    let all = || templates.iter().flat_map(|(child, pod)| containers(pod).map(move |container| (child, container)));
+    let asked = images(spec);
+    let image = asked.iter().find_map(|(field, wanted)| {
+        // An operator may add a registry before the image, and a suffix or a digest after it.
+        if all().any(|(_, container)| text(&container["image"]).contains(wanted.as_str())) {
+            return None;
+        }
+        let is_rival = |actual: &str| {
+            repository(actual) == repository(wanted)
+                && !actual.contains('@')
+                && asked.iter().all(|(_, other)| other != actual)
+        };
+        let (child, container) = all().find(|(_, container)| is_rival(text(&container["image"])))?;
+        Some(Unmet {
+            field: field.clone(),
+            wanted: wanted.clone(),
+            actual: text(&container["image"]).to_owned(),
+            child: child.clone(),
+        })
+    });
+    let amount = |name: &str| {
+        // With several in the spec, or several that run, nothing tells which belongs to which.
+        let [(field, wanted)] = <[_; 1]>::try_from(amounts(spec, "requests", name)).ok()?;
+        let [(child, pod)] = templates.as_slice() else { return None };
+        let has = |container: &Value| {
+            container["resources"]["requests"][name].as_str().is_some_and(|actual| is_same_amount(actual, &wanted))
+        };
+        let actual = pod["containers"][0]["resources"]["requests"][name].as_str()?.to_owned();
+        let is_main = field.segments().len() <= 4 || items(&pod["containers"]).len() == 1;
+        (is_main && !containers(pod).any(has)).then(|| Unmet { field, wanted, actual, child: child.clone() })
+    };
+    image.or_else(|| amount("memory")).or_else(|| amount("cpu"))
+}
