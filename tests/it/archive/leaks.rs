@@ -265,7 +265,10 @@ fn a_secret_that_nothing_refers_to_is_masked_where_it_is_quoted() {
     admin.operand("crds -f crd.json -o markdown").says("motto").never_says("sunshine");
 
     let ui = admin.program("kubectl").words(&format!("operand {bazaar}")).terminal(120, 30);
-    ui.wait_for("no login").wait_gone("Still reading").keys("1").wait_for("c copy").keys("c").wait_for("Copied");
+    ui.wait_until("the diagnosis is final", |screen| {
+        screen.contains("no login") && !screen.contains("Looking for") && !screen.contains("Still reading")
+    });
+    ui.keys("1").wait_for("c copy").keys("c").wait_for("Copied");
     let copied = ui.clipboard().unwrap();
     assert!(copied.contains("## 1.") && copied.contains("no login"), "{copied}");
     assert_lacks(&copied, &["sunshine"]);

@@ -8,9 +8,12 @@ use regex::Regex;
 
 use crate::support::{Terminal, tests_path};
 
-/// The UI does not say when it has finished. A screen that is not the stored one is final once it has stood this long
-/// while the program had nothing to do, so only a failing test waits for it.
-const STANDSTILL: Duration = Duration::from_secs(2);
+/// The UI does not say when it has finished. A screen that is not the stored one is final once the program has had
+/// nothing to do for longer than its workers ever rest, so only a failing test waits for this.
+const LONGEST_REST: Duration = Duration::from_secs(11);
+/// In its place when screens are expected to differ.
+const USUAL_REST: Duration = Duration::from_secs(2);
+const PLACEHOLDERS: [&str; 5] = ["Looking for", "Still reading", "Loading…", "◌ loading", "Asking the server"];
 
 /// A control plane's port differs from run to run.
 static SERVER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"127\.0\.0\.1:[0-9]{5}").unwrap());
@@ -42,14 +45,19 @@ impl Tour {
     pub fn see(&mut self, keys: &str, name: &'static str) -> &mut Self {
         let stored = insta::Snapshot::from_file(&self.folder.join(format!("{name}.snap"))).ok();
         let stored = stored.and_then(|snapshot| Some(snapshot.as_text()?.to_string()));
-        let (mut shown, mut since) = (String::new(), Instant::now());
+        let is_updating = std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always");
+        let rest = if is_updating || !self.differing.is_empty() { USUAL_REST } else { LONGEST_REST };
+        let (mut shown, mut idle, mut looked) = (String::new(), Duration::ZERO, Instant::now());
         self.ui.keys(keys).wait_until(&format!("{name} come to rest"), |screen| {
             let screen = screen.lines().map(str::trim_end).collect::<Vec<_>>().join("\n");
             let screen = SERVER.replace_all(&screen, "127.0.0.1:#####").into_owned();
-            if screen != shown || is_working(self.ui.pid()) {
-                (shown, since) = (screen, Instant::now());
+            if screen != shown || PLACEHOLDERS.iter().any(|text| screen.contains(text)) {
+                idle = Duration::ZERO;
+            } else if !is_working(self.ui.pid()) {
+                idle += looked.elapsed();
             }
-            stored.as_deref().is_some_and(|stored| stored.trim() == shown.trim()) || since.elapsed() > STANDSTILL
+            (shown, looked) = (screen, Instant::now());
+            stored.as_deref().is_some_and(|stored| stored.trim() == shown.trim()) || idle > rest
         });
         let compare = || {
             insta::with_settings!({snapshot_path => &self.folder, prepend_module_to_snapshot => false, omit_expression => true}, {
