@@ -42,7 +42,8 @@ fn why_names_the_cause_on_a_real_server() {
             println!("{}: not run: it needs Kubernetes 1.{}", case.name, case.min_minor);
             return Ok(());
         }
-        stage(case).map(drop)
+        // One is enough to show that fixtures can still be made.
+        stage(case, case.name == LIVE[0]).map(drop)
     });
 }
 
@@ -50,7 +51,7 @@ fn why_names_the_cause_on_a_real_server() {
 #[ignore = "it rewrites the fixtures: run tests/bin/record-cases"]
 fn record_the_fixtures_again() {
     check_all(&chosen(|_| true), |case| {
-        for (name, packed) in stage(case)? {
+        for (name, packed) in stage(case, true)? {
             std::fs::write(tests_path("cases").join(&case.name).join(name), packed).unwrap();
         }
         println!("{}: recorded", case.name);
@@ -58,8 +59,8 @@ fn record_the_fixtures_again() {
     });
 }
 
-/// Gives the files of the case's fixture.
-fn stage(case: &Case) -> Result<Vec<(&'static str, Vec<u8>)>, String> {
+/// Gives the files of the case's fixture, if one is asked for.
+fn stage(case: &Case, makes_fixture: bool) -> Result<Vec<(&'static str, Vec<u8>)>, String> {
     let plane = Plane::fresh();
     let admin = case.stage(&plane);
     let _during = case.during(&admin);
@@ -68,10 +69,12 @@ fn stage(case: &Case) -> Result<Vec<(&'static str, Vec<u8>)>, String> {
     let moment = if watch.is_some() { "" } else { "--watch-for 0" };
     let recorder = admin.command("record asked.gz").words(moment).args(&case.args).spawn();
     let shared = LOG_FLAGS.into_iter().filter_map(value_of).chain(watch).flatten();
-    let whole_recorder = admin.command("record whole.gz -A").words(moment).args(shared).spawn();
+    let whole_recorder = makes_fixture.then(|| admin.command("record whole.gz -A").words(moment).args(shared).spawn());
     let live = admin.command("why -o json").args(&case.args).run();
     let recorded = recorder.wait();
-    whole_recorder.wait().ok();
+    if let Some(recorder) = whole_recorder {
+        recorder.wait().ok();
+    }
     case.judge(&live).map_err(|shortfall| format!("{shortfall}\n{live}"))?;
     if recorded.stderr.contains("disagree") {
         return Err(format!("the recording does not replay what its recorder found\n{recorded}"));
@@ -87,6 +90,9 @@ fn stage(case: &Case) -> Result<Vec<(&'static str, Vec<u8>)>, String> {
         Ok(())
     };
     agrees("asked.gz")?;
+    if !makes_fixture && !case.is_healthy() {
+        return Ok(Vec::new());
+    }
 
     let kinds = admin.kubectl("api-resources --verbs list -o name").stdout.replace('\n', ",");
     let dump = admin.kubectl(&format!("get {} -A -o json --show-managed-fields", kinds.trim_end_matches(',')));
@@ -99,6 +105,9 @@ fn stage(case: &Case) -> Result<Vec<(&'static str, Vec<u8>)>, String> {
         Err(shortfall) if case.is_healthy() => return Err(format!("dumped: {shortfall}\n{dumped}")),
         Err(shortfall) => println!("{}: on a dump: {shortfall}", case.name),
         Ok(()) => {}
+    }
+    if !makes_fixture {
+        return Ok(Vec::new());
     }
 
     let (dump, read) = (dump.json(), |name: &str| fixture::unpack(&std::fs::read(admin.home().join(name)).unwrap()));

@@ -104,6 +104,8 @@ impl Client {
         command.env("PATH", format!("{}/bin:{}:{}", self.home.display(), built.display(), programs()));
         command.env("HOME", &self.home).env("KUBECONFIG", self.kubeconfig());
         command.env("LANG", "C.UTF-8").env("TERM", "xterm-256color").env("COLORTERM", "truecolor");
+        // kubectl and Helm would spend a sixth of their short lives collecting garbage.
+        command.env("GOGC", "1000");
         // Version managers' shims and coverage tools find their files through these.
         command.envs(std::env::vars_os().filter(|(name, _)| name == "PYENV_ROOT" || name == "LLVM_PROFILE_FILE"));
         Cmd::new(command)
@@ -154,7 +156,8 @@ impl Client {
     /// A server-side apply under this field manager.
     #[track_caller]
     pub fn apply(&self, manager: &str, manifests: &str) {
-        self.feed(&format!("apply --server-side --field-manager {manager}"), manifests);
+        // The server refuses an unknown field of an apply anyway, and kubectl would fetch OpenAPI to learn that.
+        self.feed(&format!("apply --server-side --validate=false --field-manager {manager}"), manifests);
     }
 
     /// Waits until discovery lists the CRD's kind in every version that it serves.

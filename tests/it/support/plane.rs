@@ -90,6 +90,8 @@ impl Options {
 fn control_plane(verb: &str, dir: &Path) -> Command {
     let mut command = Command::new(tests_path("bin/control-plane"));
     command.arg(verb).arg(dir).env("PATH", programs()).env_remove("K8S_BIN");
+    // A fifth less time to start, for 100 MB more.
+    command.env("GOGC", "400");
     command
 }
 
