@@ -12,6 +12,7 @@ mod diagnose;
 mod drift;
 mod faults;
 mod plugin;
+mod projects;
 mod refusals;
 mod statuses;
 mod support;

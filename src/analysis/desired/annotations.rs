@@ -8,16 +8,18 @@ use super::body::{self, KUBECTL, LAST_APPLIED};
 use super::source::Coverage;
 use super::{Authority, Desired, DesiredSource};
 use crate::analysis::diff::changes;
+use crate::analysis::projects::{deployers, kopf};
 use crate::model::fields::{FieldPath, ListKeys, ManagedEntry, Operation, Ownership};
 use crate::model::object::encoding::{self, MAX_OBJECT, Unreadable};
 use crate::model::object::{Object, secret, text};
+use crate::model::project::{self, CopyContent};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Holds {
     /// The manifest that was last written.
     Manifest,
-    /// That manifest, with its strings cut short.
-    Shortened,
+    /// That manifest, with its strings cut to so many bytes.
+    Shortened(usize),
     /// Something of a tool that we do not know. It counts if it looks like the object.
     Anything,
     /// The resource as its operator last dealt with it.
@@ -26,25 +28,19 @@ enum Holds {
     Accepted,
 }
 
-/// A part of an annotation's key, and what it holds. The first row that fits counts.
-const RECORDS: &[(&str, Holds)] = &[
-    (LAST_APPLIED, Holds::Manifest),
-    ("banzaicloud.com/last-applied", Holds::Manifest),
-    ("kapp.k14s.io/original", Holds::Manifest),
-    ("objectset.rio.cattle.io/applied", Holds::Shortened),
-    ("/last-handled-configuration", Holds::Handled),
-    (".db.orange.com/last-applied-configuration", Holds::Accepted),
-    ("/last-applied", Holds::Anything),
-];
-
-/// Where kopf keeps its copy when it is told to leave annotations alone.
-const KOPF_STATUS: &str = ".status.kopf.last-handled-configuration";
-/// wrangler cuts strings to this many bytes.
-const CUT: usize = 64;
-
 fn holds(key: &str) -> Option<Holds> {
-    let is_digest = ["-md5", "hash", "time"].iter().any(|end| key.ends_with(end));
-    RECORDS.iter().find(|(part, _)| key.contains(part) && !is_digest).map(|(_, holds)| *holds)
+    if ["-md5", "hash", "time"].iter().any(|end| key.ends_with(end)) {
+        return None;
+    }
+    if key == LAST_APPLIED {
+        return Some(Holds::Manifest);
+    }
+    let Some(copy) = project::copy_in(key) else { return key.contains("/last-applied").then_some(Holds::Anything) };
+    Some(match copy.holds {
+        CopyContent::Manifest => copy.cut_at.map_or(Holds::Manifest, Holds::Shortened),
+        CopyContent::HandledResource => Holds::Handled,
+        CopyContent::HandledSpec => Holds::Accepted,
+    })
 }
 
 pub(super) fn is_record(key: &str) -> bool {
@@ -53,11 +49,7 @@ pub(super) fn is_record(key: &str) -> bool {
 
 /// A quick test: false means that [`recorded`] finds nothing.
 pub(super) fn may_have_record(object: &Object) -> bool {
-    object.annotation_keys().any(is_record) || is_kopfs(object)
-}
-
-fn is_kopfs(object: &Object) -> bool {
-    object.finalizers.iter().any(|finalizer| finalizer.contains("kopf"))
+    object.annotation_keys().any(is_record) || kopf::has_finalizer(object)
 }
 
 /// The manifests in an object's annotations.
@@ -73,8 +65,8 @@ pub(super) fn read(object: &Object) -> Vec<Result<Desired, (String, Unreadable)>
     let live = object.unmasked();
     let annotations = live["metadata"]["annotations"].as_object().into_iter().flatten();
     let annotations = annotations.filter_map(|(key, value)| Some((key.as_str(), holds(key)?, value.as_str()?)));
-    let in_status = live["status"]["kopf"]["last-handled-configuration"].as_str();
-    let records = annotations.chain(in_status.map(|packed| (KOPF_STATUS, Holds::Handled, packed)));
+    let records =
+        annotations.chain(kopf::copy_in_status(&live).map(|packed| (kopf::STATUS_COPY, Holds::Handled, packed)));
     let found = records.filter(|(.., packed)| !packed.is_empty()).filter_map(|(key, holds, packed)| {
         let parse =
             |json: Vec<u8>| serde_json::from_slice(&json).ok().filter(Value::is_object).ok_or(Unreadable::Unknown);
@@ -121,8 +113,8 @@ fn desired(object: &Object, live: &Value, key: &str, holds: Holds, mut record: V
     }
     let standing = if is_superseded(key, &record, live) { Authority::Superseded } else { Authority::Written };
     let form = match holds {
-        Holds::Shortened => {
-            restore_cut_strings(&mut record, live);
+        Holds::Shortened(length) => {
+            restore_cut_strings(&mut record, live, length);
             Coverage::Partial("this copy has its values cut short")
         }
         _ if standing == Authority::Superseded => Coverage::Partial("another tool has taken the object over"),
@@ -132,15 +124,13 @@ fn desired(object: &Object, live: &Value, key: &str, holds: Holds, mut record: V
     Desired::new(object.key.clone(), DesiredSource::Annotation { key: key.to_owned() }, standing, form, record)
 }
 
-/// The masked part of a resource whose change makes kopf call a handler.
+/// The masked part of a resource whose change makes its operator act.
 fn essence(resource: &Value, live: &Value) -> Value {
     let keys = live["metadata"]["annotations"].as_object().into_iter().flat_map(|annotations| annotations.keys());
-    let operators = keys.filter(|key| holds(key) == Some(Holds::Handled) || key.ends_with("/kopf-managed"));
+    let operators = keys.filter(|key| holds(key) == Some(Holds::Handled) || kopf::marks_prefix(key));
     let prefixes: Vec<_> = operators.filter_map(|key| key.split_once('/')).map(|(prefix, _)| prefix).collect();
-    let is_operators = |key: &str| {
-        key.split_once('/')
-            .is_some_and(|(prefix, _)| prefixes.contains(&prefix) || prefix.ends_with("kopf.zalando.org"))
-    };
+    let is_operators =
+        |key: &str| kopf::is_own_key(key) || key.split_once('/').is_some_and(|(prefix, _)| prefixes.contains(&prefix));
     let map = |name: &str| resource["metadata"][name].as_object().cloned().unwrap_or_default();
     let mut annotations = map("annotations");
     annotations.retain(|key, _| !is_record(key) && !is_operators(key));
@@ -152,22 +142,22 @@ fn essence(resource: &Value, live: &Value) -> Value {
 }
 
 /// A string that the live one goes on from was the same, as far as can be told.
-fn restore_cut_strings(record: &mut Value, live: &Value) {
+fn restore_cut_strings(record: &mut Value, live: &Value, length: usize) {
     match (record, live) {
         (Value::Object(fields), _) => {
-            fields.iter_mut().for_each(|(name, value)| restore_cut_strings(value, &live[name]))
+            fields.iter_mut().for_each(|(name, value)| restore_cut_strings(value, &live[name], length))
         }
         (Value::Array(items), Value::Array(known)) => {
             let by_name: HashMap<_, _> = known.iter().rev().filter_map(|it| Some((it["name"].as_str()?, it))).collect();
             for (index, item) in items.iter_mut().enumerate() {
                 let named = item["name"].as_str().and_then(|name| by_name.get(name).copied());
-                restore_cut_strings(item, named.unwrap_or(&live[index]));
+                restore_cut_strings(item, named.unwrap_or(&live[index]), length);
             }
         }
         // A cut through a character leaves a replacement for each of its bytes.
         (Value::String(cut), Value::String(whole))
-            if cut.len() >= CUT
-                && whole.len() > CUT
+            if cut.len() >= length
+                && whole.len() > length
                 && whole.starts_with(cut.trim_end_matches(char::REPLACEMENT_CHARACTER)) =>
         {
             cut.clone_from(whole);
@@ -178,8 +168,6 @@ fn restore_cut_strings(record: &mut Value, live: &Value) {
 
 /// Whether a tool that does not keep this record has written the object since.
 fn is_superseded(key: &str, record: &Value, live: &Value) -> bool {
-    const DEPLOYERS: &[&str] =
-        &["meta.helm.sh/", "toolkit.fluxcd.io/name", "kapp.k14s.io/app", "argocd.argoproj.io/tracking-id"];
     let ownership = Ownership::of(live);
     let writers = ownership.holders(&FieldPath::of(["metadata", "annotations", key]));
     let written = writers.iter().filter_map(|entry| entry.time).max();
@@ -187,7 +175,7 @@ fn is_superseded(key: &str, record: &Value, live: &Value) -> bool {
     let deploys = |entry: &ManagedEntry| {
         ["labels", "annotations"].into_iter().any(|map| {
             let keys = live["metadata"][map].as_object().into_iter().flat_map(|marks| marks.keys());
-            keys.filter(|key| DEPLOYERS.iter().any(|part| key.contains(part)) && record["metadata"][map][key].is_null())
+            keys.filter(|key| deployers::is_mark(key) && record["metadata"][map][key].is_null())
                 .any(|key| entry.fields.contains(&FieldPath::of(["metadata", map, key])))
         })
     };

@@ -3,8 +3,9 @@
 use base64::prelude::*;
 use serde_json::{Map, Value, json};
 
+use crate::analysis::projects;
 use crate::model::fields::{FieldPath, FieldSet, ManagedEntry, Operation, Ownership, Segment, children};
-use crate::model::object::{ObjectKey, secret, text};
+use crate::model::object::{ObjectKey, secret};
 
 /// The name under which kubectl applies. The server lets it take over from client-side apply.
 pub const KUBECTL: &str = "kubectl";
@@ -26,26 +27,9 @@ const SERVER_METADATA: &[&str] = &[
 pub(super) const SERVER_ANNOTATIONS: &[&str] =
     &[LAST_APPLIED, "deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
 
-/// Parts of the keys of labels and annotations that tools add to a manifest as they send it.
-const MARKS: &[&str] = &[
-    "app.kubernetes.io/instance",
-    "app.kubernetes.io/managed-by",
-    "applyset.kubernetes.io/",
-    "argocd.argoproj.io/installation-id",
-    "argocd.argoproj.io/instance",
-    "argocd.argoproj.io/tracking-id",
-    "kapp.k14s.io/",
-    "last-applied",
-    "last-handled",
-    "meta.helm.sh/",
-    "objectset.rio.cattle.io/",
-    "olm.",
-    "operator-sdk/",
-    "operators.coreos.com/",
-    "toolkit.fluxcd.io/name",
-    "-hash",
-    "/hash",
-];
+/// Parts of the keys of labels and annotations that many tools add to a manifest as they send it.
+const MARKS: &[&str] =
+    &["app.kubernetes.io/instance", "app.kubernetes.io/managed-by", "last-applied", "-hash", "/hash"];
 
 /// A manifest without what only the server writes, placed at `key`, and with `stringData` moved to
 /// `data`: applying `stringData` would leave a dropped key behind.
@@ -76,21 +60,6 @@ pub fn placed(manifest: &Value, key: &ObjectKey) -> Value {
     let mut placed = manifest.clone();
     json_patch::merge(&mut placed, &json!({"metadata": {"namespace": key.namespace}}));
     placed
-}
-
-/// A manifest that is safe to show, even that of a Secret whose kind, version or fields are misspelled.
-pub(super) fn masked(manifest: Value) -> Value {
-    let is_secret =
-        text(&manifest["kind"]).eq_ignore_ascii_case("Secret") && !text(&manifest["apiVersion"]).contains('.');
-    let mut manifest = secret::masked(manifest);
-    let fields = manifest.as_object_mut().filter(|_| is_secret).into_iter().flatten();
-    for (name, value) in
-        fields.filter(|(name, _)| !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&name.as_str()))
-    {
-        let field = if name == "data" { "data" } else { "stringData" };
-        *value = secret::masked(json!({"kind": "Secret", field: value}))[field].take();
-    }
-    manifest
 }
 
 /// The manifest in kubectl's annotation, unless it is absent or masked.
@@ -183,7 +152,9 @@ pub fn is_mark(path: &FieldPath) -> bool {
     match leading_fields(path).as_slice() {
         ["metadata", "ownerReferences" | "finalizers", ..] | ["status", ..] => true,
         ["metadata", "labels" | "annotations", key] => {
-            SERVER_ANNOTATIONS.contains(key) || MARKS.iter().any(|part| key.contains(part))
+            SERVER_ANNOTATIONS.contains(key)
+                || MARKS.iter().any(|part| key.contains(part))
+                || projects::is_added_key(key)
         }
         _ => false,
     }

@@ -11,6 +11,7 @@ use super::source::Coverage;
 use super::{Authority, Comparison, Desired, DesiredSource, Method, body, client_side};
 use crate::analysis::definitions::schema_of;
 use crate::analysis::diff::Delta;
+use crate::analysis::projects::helm;
 use crate::analysis::store::{
     DryRun, DryRunMethod, Failure, FailureKind, Gap, Lookup, Origin, Query, Question, Reply, Resource, View,
 };
@@ -219,7 +220,7 @@ impl<'a> Comparer<'a> {
                 return None;
             }
             let is_helms = |ManagedEntry { manager, .. }: &ManagedEntry| {
-                manager.operation == Operation::Update && manager.name.starts_with("helm")
+                manager.operation == Operation::Update && helm::is_manager(&manager.name)
             };
             let last = match released.as_ref().filter(|_| ownership.entries().iter().any(is_helms)) {
                 Some(released) => body::clean(released.manifest(), &object.key),

@@ -2,33 +2,15 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::source::Coverage;
 use super::{Authority, Desired, DesiredSource, predict};
+use crate::analysis::projects::{about, olm};
 use crate::analysis::store::{Query, View};
-use crate::model::fields::Segment;
-use crate::model::object::{GroupKind, Object, ObjectKey, items, secret, text};
-
-struct EmbeddingKind {
-    group: &'static str,
-    kind: &'static str,
-    /// Whether its objects are tied to it by nothing, so that all holders must be searched.
-    unlinked: bool,
-    read: fn(&Object, &Value) -> Vec<Carried>,
-}
-
-const HOLDERS: &[EmbeddingKind] = &[
-    EmbeddingKind { group: "kubernetes.crossplane.io", kind: "Object", unlinked: true, read: provider_object },
-    EmbeddingKind { group: "kubernetes.m.crossplane.io", kind: "Object", unlinked: true, read: provider_object },
-    EmbeddingKind {
-        group: "operators.coreos.com",
-        kind: "ClusterServiceVersion",
-        unlinked: false,
-        read: csv_deployments,
-    },
-    EmbeddingKind { group: "core.strimzi.io", kind: "StrimziPodSet", unlinked: false, read: pod_set },
-];
+use crate::model::fields::FieldPath;
+use crate::model::object::{GroupKind, Object, ObjectKey, secret, text};
+use crate::model::project::ManifestRule;
 
 pub(super) struct Carried {
     pub desired: Desired,
@@ -47,24 +29,50 @@ impl Carried {
     }
 }
 
-fn holder(kind: &GroupKind) -> Option<&'static EmbeddingKind> {
-    HOLDERS.iter().find(|holder| kind.is(holder.group, holder.kind))
+fn rules(kind: &GroupKind) -> impl Iterator<Item = &'static ManifestRule> {
+    about(kind).flat_map(|(_, entry)| &entry.manifests)
 }
 
 pub(super) fn is_holder(kind: &GroupKind) -> bool {
-    holder(kind).is_some()
+    !kind.is_built_in() && (olm::is_csv(kind) || rules(kind).next().is_some())
 }
 
 /// The holders that no ownerReference leads to.
 pub(super) fn unlinked(view: &View) -> Vec<Arc<Object>> {
-    let kinds = HOLDERS.iter().filter(|holder| holder.unlinked).map(|holder| GroupKind::new(holder.group, holder.kind));
-    let served = kinds.filter(|kind| view.catalog().get(kind).is_some());
-    served.flat_map(|kind| view.sweep(Query::new(kind, None)).objects).collect()
+    let served = view.catalog().resources().iter().map(|resource| &resource.kind).filter(|kind| !kind.is_built_in());
+    let kinds = served.filter(|kind| rules(kind).any(|rule| rule.observed.is_some()));
+    kinds.flat_map(|kind| view.sweep(Query::new(kind.clone(), None)).objects).collect()
 }
 
-pub(super) fn carried(view: &View, object: &Object) -> Arc<Vec<Carried>> {
-    let read = || holder(object.kind()).map(|holder| (holder.read)(object, &object.unmasked())).unwrap_or_default();
-    view.memo(object.content_stamp(), read)
+pub(super) fn carried(view: &View, holder: &Object) -> Arc<Vec<Carried>> {
+    view.memo(holder.content_stamp(), || {
+        let value = holder.unmasked();
+        let mut found = if olm::is_csv(holder.kind()) { csv_deployments(holder, &value) } else { Vec::new() };
+        for rule in rules(holder.kind()).filter(|rule| rule.when.hold_for(&value)) {
+            let form = || rule.not_applied_because.as_deref().map_or(Coverage::Whole, Coverage::Partial);
+            for (way, manifest) in rule.path.locate(&value) {
+                let Some(observed) = &rule.observed else {
+                    found.extend(
+                        beside(view, holder, manifest)
+                            .map(|key| carry(holder, key, Authority::Wanted, form(), manifest.clone())),
+                    );
+                    continue;
+                };
+                for seen in observed.find(&value) {
+                    found.extend(against_observed((holder, &value), (FieldPath::from(&*way), manifest), seen, form()));
+                }
+            }
+        }
+        found
+    })
+}
+
+/// Where a manifest's object stands: in the holder's namespace, unless it names another or needs none.
+fn beside(view: &View, holder: &Object, manifest: &Value) -> Option<ObjectKey> {
+    let key = ObjectKey::of(manifest)?;
+    let is_namespaced = view.catalog().get(&key.kind).is_none_or(|resource| resource.namespaced);
+    let namespace = key.namespace.as_deref().or(holder.namespace()).filter(|_| is_namespaced);
+    Some(ObjectKey::new(key.kind.clone(), namespace, &key.name))
 }
 
 fn carry(holder: &Object, key: ObjectKey, standing: Authority, form: Coverage, manifest: Value) -> Carried {
@@ -74,52 +82,39 @@ fn carry(holder: &Object, key: ObjectKey, standing: Authority, form: Coverage, m
     }
 }
 
-/// Gives the target's manifest, and for the holder itself that manifest against the copy that the
-/// provider last saw, which is all there is of a target in another cluster.
-fn provider_object(holder: &Object, value: &Value) -> Vec<Carried> {
-    let (manifest, seen) = (&value["spec"]["forProvider"]["manifest"], &value["status"]["atProvider"]["manifest"]);
-    let policies = items(&value["spec"]["managementPolicies"]);
-    let updates = (policies.is_empty() || policies.iter().any(|policy| policy == "*" || policy == "Update"))
-        && !text(&value["spec"]["managementPolicy"]).starts_with("Observe");
-    let Some(key) = ObjectKey::of(seen).filter(|_| updates && manifest["kind"] == seen["kind"]) else {
-        return Vec::new();
-    };
+/// Gives the target's manifest, and for the holder itself that manifest against the copy that its
+/// operator last saw, which is all there is of a target in another cluster.
+fn against_observed(
+    (holder, value): (&Object, &Value),
+    (place, manifest): (FieldPath, &Value),
+    seen: &Value,
+    form: Coverage,
+) -> Vec<Carried> {
+    let Some(key) = ObjectKey::of(seen).filter(|_| manifest["kind"] == seen["kind"]) else { return Vec::new() };
     if manifest["metadata"]["name"].as_str().is_some_and(|name| name != &*key.name) {
         return Vec::new();
     }
-    let place = ["spec", "forProvider", "manifest"].map(Segment::field);
     let body = secret::masked(super::clean(manifest, &key));
     let mut changes = predict::changes_locally(&secret::masked(seen.clone()), &body, &key.kind);
     for change in &mut changes {
-        change.path = place.iter().chain(change.path.segments()).cloned().collect();
+        change.path = place.segments().iter().chain(change.path.segments()).cloned().collect();
     }
     let own = carry(holder, holder.key.clone(), Authority::Wanted, Coverage::Changes(changes.into()), value.clone());
-    let target = carry(holder, key, Authority::Wanted, Coverage::Whole, manifest.clone());
+    let target = carry(holder, key, Authority::Wanted, form, manifest.clone());
     vec![own, Carried { uid: Some(text(&seen["metadata"]["uid"]).to_owned()), ..target }]
 }
 
 fn csv_deployments(holder: &Object, value: &Value) -> Vec<Carried> {
-    let standing = match text(&value["status"]["phase"]) {
-        _ if holder.label("olm.copiedFrom").is_some() => return Vec::new(),
-        "Replacing" | "Deleting" => Authority::Superseded,
+    let standing = if olm::is_replaced(value) {
+        Authority::Superseded
+    } else if olm::has_succeeded(value) {
         // What differs now is a Subscription's own configuration, or a later edit.
-        "Succeeded" => Authority::Written,
-        _ => Authority::Wanted,
+        Authority::Written
+    } else {
+        Authority::Wanted
     };
-    let deployments = items(&value["spec"]["install"]["spec"]["deployments"]).iter().filter_map(|deployment| {
-        let key = ObjectKey::new(GroupKind::apps("Deployment"), holder.namespace(), deployment["name"].as_str()?);
-        let metadata = json!({"labels": deployment["label"]});
-        let manifest =
-            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment["spec"]});
-        Some(carry(holder, key, standing, Coverage::Partial("OLM adds to this manifest before it writes it"), manifest))
-    });
-    deployments.collect()
-}
-
-fn pod_set(holder: &Object, value: &Value) -> Vec<Carried> {
-    let pods = items(&value["spec"]["pods"]).iter().filter_map(|pod| {
-        let key = ObjectKey::new(GroupKind::core("Pod"), holder.namespace(), pod["metadata"]["name"].as_str()?);
-        Some(carry(holder, key, Authority::Wanted, Coverage::Partial("a Pod is replaced, not updated"), pod.clone()))
-    });
-    pods.collect()
+    let deployments = olm::deployments(holder, value).into_iter();
+    deployments
+        .map(|(key, manifest)| carry(holder, key, standing, Coverage::Partial(olm::ADDS_MORE), manifest))
+        .collect()
 }

@@ -5,15 +5,23 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::embedded::{self, Carried};
-use super::helm::{self, ReleaseId, Rendered};
 use super::rollout::{self, Cohort};
 use super::source::Coverage;
-use super::{Authority, Desired, Manifests, Revision, annotations, releases};
+use super::{Authority, Desired, DesiredSource, Manifests, annotations};
+use crate::analysis::projects::helm::releases::{self, Release, Revisions};
+use crate::analysis::projects::helm::{self, Rendered, Revision};
 use crate::analysis::store::{Lookup, Unchecked, View};
 use crate::model::object::encoding::Unreadable;
 use crate::model::object::{Detail, Name, Object, ObjectKey};
 
 type RenderedRevisions = Vec<Arc<Result<Rendered, (Revision, Unreadable)>>>;
+
+impl Rendered {
+    fn desired(&self, key: &ObjectKey) -> Option<Desired> {
+        let standing = if self.revision.is_unfinished() { Authority::Wanted } else { Authority::Written };
+        Some(Desired::of_manifest(self.manifests.get(key)?, DesiredSource::Helm(self.revision.clone()), standing))
+    }
+}
 
 /// The sources of one object, the best first. For an absent one, they are files and Helm releases.
 pub fn sources(view: &View, key: &ObjectKey, manifests: &Manifests) -> Vec<Desired> {
@@ -38,8 +46,8 @@ pub fn released(view: &View, objects: &[Arc<Object>]) -> Vec<Option<Desired>> {
 /// Looks each release, revision and holder up once, however many objects share it.
 pub(super) struct Finder<'a> {
     view: &'a View<'a>,
-    records: RefCell<HashMap<Name, helm::Records>>,
-    releases: RefCell<BTreeMap<ReleaseId, RenderedRevisions>>,
+    records: RefCell<HashMap<Name, HashMap<Release, Revisions>>>,
+    releases: RefCell<BTreeMap<Release, RenderedRevisions>>,
     templates: RefCell<HashMap<Cohort, Option<Desired>>>,
     unlinked: OnceCell<HashMap<ObjectKey, Vec<Arc<Vec<Carried>>>>>,
     unreadable: RefCell<BTreeSet<Unchecked>>,
@@ -74,10 +82,10 @@ impl<'a> Finder<'a> {
         revisions.filter_map(|revision| revision.as_ref().as_ref().ok()?.desired(&object.key)).collect()
     }
 
-    fn release(&self, id: ReleaseId) -> RenderedRevisions {
+    fn release(&self, id: Release) -> RenderedRevisions {
         let (mut releases, mut records) = (self.releases.borrow_mut(), self.records.borrow_mut());
         let records = records.entry(id.0.clone()).or_insert_with(|| helm::records(self.view, Some(&id.0)));
-        let current = |id: &ReleaseId| records.get(id).map(|own| helm::current(self.view, own)).unwrap_or_default();
+        let current = |id: &Release| records.get(id).map(|own| helm::current(self.view, own)).unwrap_or_default();
         releases.entry(id).or_insert_with_key(current).clone()
     }
 

@@ -9,14 +9,11 @@ mod defaults;
 mod embedded;
 mod finder;
 pub mod handling;
-mod helm;
 mod leftover_fields;
-mod manifests;
 mod omitted;
 mod predict;
 mod prepare;
 mod refused_fields;
-pub mod releases;
 mod rollout;
 mod source;
 mod survey;
@@ -29,10 +26,13 @@ pub use compare::{compare, refusal_in};
 pub use comparison::{Comparison, Difference, Method, SyncState};
 pub use defaults::Defaults;
 pub use finder::{released, sources};
-pub use helm::{ReleaseCrd, ReleaseInfo, Revision, helm_crds, redacted_record, release_info};
 pub use leftover_fields::LeftoverField;
-pub use manifests::{Manifest, ManifestFile, ManifestProblem, Manifests};
 pub use omitted::keep_omitted;
 pub use refused_fields::{Refused, keyed};
 pub use source::{Authority, Desired, DesiredSource};
 pub use survey::{DiffSurvey, everything, family, files, objects};
+
+pub use crate::analysis::manifests::{Manifest, ManifestFile, ManifestProblem, Manifests};
+pub use crate::analysis::projects::helm::{
+    ReleaseCrd, ReleaseInfo, Revision, helm_crds, redacted_record, release_info, releases,
+};

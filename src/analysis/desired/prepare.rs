@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 
 use super::body::{self, KUBECTL, LAST_APPLIED};
 use super::defaults::Defaults;
-use super::manifests::{UNNAMED, is_unnamed};
 use super::predict::Predictor;
 use super::source::Coverage;
 use super::{
     Authority, Comparison, Desired, DesiredSource, Difference, Method, Refused, leftover_fields, refused_fields,
 };
 use crate::analysis::diff::{Change, Delta, edit};
+use crate::analysis::manifests::{self, UNNAMED, is_unnamed};
+use crate::analysis::projects::helm;
 use crate::analysis::store::{Failure, FailureKind, Reply};
 use crate::model::fields::{FieldPath, Manager, Operation, Ownership, Segment};
 use crate::model::object::{Object, items, secret, stamp, text};
@@ -118,7 +119,7 @@ pub(super) fn prepare(
         // Its writer removes nothing that it did not set, and neither may we in another's name.
         DesiredSource::Annotation { key } if key == LAST_APPLIED => KUBECTL,
         DesiredSource::Annotation { .. } => "operand",
-        DesiredSource::Helm(_) => body::applier(&body, &ownership).unwrap_or("helm"),
+        DesiredSource::Helm(_) => body::applier(&body, &ownership).unwrap_or(helm::MANAGER),
         _ => body::applier(&body, &ownership).unwrap_or(KUBECTL),
     });
     let manager = manager.to_owned();
@@ -173,7 +174,7 @@ impl Unresolved {
         let is_whole = matches!(self.desired.form, Coverage::Whole);
         let defaults = Defaults::new(&self.desired.key.kind, schema);
         let predictor = Predictor::new(ownership, is_whole.then_some(self.manager.as_str()), defaults);
-        let mut body = body::masked(Value::clone(&self.body));
+        let mut body = manifests::masked(Value::clone(&self.body));
         let pruned = schema.map(|schema| prune(&mut body, schema)).unwrap_or_default();
         let predicted;
         let result = match outcome {

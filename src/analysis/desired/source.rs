@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Manifest, Revision};
 use crate::analysis::diff::Change;
+use crate::analysis::projects::helm;
 use crate::model::object::{ObjectKey, stamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -40,7 +41,7 @@ impl DesiredSource {
     pub fn word(&self) -> &'static str {
         match self {
             Self::File { .. } => "file",
-            Self::Helm(_) => "helm",
+            Self::Helm(_) => helm::MANAGER,
             Self::Annotation { .. } => "annotation",
             Self::Handled { .. } => "handled",
             Self::Embedded { .. } => "embedded",

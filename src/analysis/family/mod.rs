@@ -1,5 +1,6 @@
 //! A resource, what it owns, what is tied to it by a known mark, and what all of those need.
 
+mod declared;
 mod events;
 mod owner_index;
 mod parent_labels;
@@ -8,11 +9,12 @@ mod references;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+pub use declared::dependencies;
 pub use events::{Event, Events};
 pub use owner_index::{OwnerIndex, Reach};
-pub use parent_labels::is_deployer;
 pub use references::{Need, pod_spec_path};
 
+pub use crate::analysis::projects::deployers::is_deployer;
 use crate::analysis::store::{Lookup, View};
 use crate::model::object::{Object, ObjectKey};
 

@@ -1,11 +1,10 @@
 //! The objects that an object names: those that it needs, and those that it lists as its own.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::Link;
+use super::{Link, declared};
 use crate::analysis::store::View;
 use crate::model::fields::{FieldPath, Keying, Segment};
 use crate::model::object::{Detail, GroupKind, Object, ObjectKey, items, text};
@@ -54,13 +53,17 @@ pub fn pod_spec_path(kind: &GroupKind) -> Option<FieldPath> {
 }
 
 pub(super) fn of(view: &View, object: &Object) -> Vec<Reference> {
-    static CUSTOM: LazyLock<Option<regex::bytes::Regex>> =
-        LazyLock::new(|| regex::bytes::Regex::new(r#"Refs?":[\[{]|"inventory":|"resources":\["#).ok());
+    let children = declared::children(view, object).into_iter();
+    let listed = children.map(|(project, key)| Reference { key, link: Link::Listed(project), need: None });
+    needed(view, object).into_iter().chain(listed).collect()
+}
+
+fn needed(view: &View, object: &Object) -> Vec<Reference> {
     let kind = object.kind();
     // A template's copies need what the template needs, or once needed it. Only claims are their own.
     let is_copy = object.controller().is_some_and(|owner| pod_spec_path(&owner.group_kind()).is_some());
     let refers = match (kind.is_built_in(), &*kind.kind) {
-        (false, _) => CUSTOM.as_ref().is_some_and(|words| words.is_match(&object.json())),
+        (false, _) => memchr::memmem::find(&object.json(), b"Ref\"").is_some(),
         (true, "RoleBinding" | "ClusterRoleBinding") => true,
         (true, "Pod") if is_copy => object.controller().is_some_and(|owner| &*owner.kind == "StatefulSet"),
         (true, _) => !is_copy && pod_spec_path(kind).is_some(),
@@ -110,7 +113,6 @@ impl ReferenceReader<'_> {
             );
         } else {
             self.walk(&value["spec"], &mut FieldPath::of(["spec"]));
-            self.inventories(value);
         }
     }
 
@@ -156,50 +158,5 @@ impl ReferenceReader<'_> {
         let optional = at["optional"] == true || field.segments().contains(&Segment::field("imagePullSecrets"));
         let need = Need { by: self.object.key.clone(), field, optional, guessed: !self.object.kind().is_built_in() };
         self.found.push(Reference { key, link: Link::Needed, need: Some(need) });
-    }
-
-    fn inventories(&mut self, value: &Value) {
-        let (spec, status, own) = (&value["spec"], &value["status"], self.object);
-        let mut list = |project, kind: GroupKind, namespace: Option<&str>, name: &str| {
-            if !name.is_empty() && !kind.kind.is_empty() {
-                self.found.push(Reference {
-                    key: ObjectKey::new(kind, namespace, name),
-                    link: Link::Listed(project),
-                    need: None,
-                });
-            }
-        };
-        let composed = items(&spec["resourceRefs"]).iter().chain(items(&spec["crossplane"]["resourceRefs"]));
-        // Other projects give these names to what a resource only points at.
-        let is_composed = spec.get("compositionRef").or(spec["crossplane"].get("compositionRef")).is_some();
-        for part in composed.chain([&spec["resourceRef"]]).filter(|part| is_composed && part["apiVersion"].is_string())
-        {
-            let kind = GroupKind::of(text(&part["apiVersion"]), text(&part["kind"]));
-            list("Crossplane", kind, part["namespace"].as_str().or(own.namespace()), text(&part["name"]));
-        }
-        // With a kubeConfig, Flux deploys to another cluster.
-        for entry in items(&status["inventory"]["entries"]).iter().filter(|_| spec["kubeConfig"].is_null()) {
-            // A colon in the name of a role is written as two underscores.
-            let id = text(&entry["id"]);
-            let parts = id.split_once('_').and_then(|(namespace, rest)| {
-                Some((namespace, <[_; 3]>::try_from(rest.rsplitn(3, '_').collect::<Vec<_>>()).ok()?))
-            });
-            if let Some((namespace, [kind, group, name])) = parts {
-                list("Flux", GroupKind::new(group, kind), Some(namespace), &name.replace("__", ":"));
-            }
-        }
-        if own.kind().is("argoproj.io", "Application")
-            && spec["destination"]["server"].as_str().is_none_or(|url| url.contains("kubernetes.default"))
-            && spec["destination"]["name"].as_str().is_none_or(|name| name == "in-cluster")
-        {
-            for part in items(&status["resources"]).iter().filter(|part| part["hook"] != true) {
-                list(
-                    "Argo CD",
-                    GroupKind::new(text(&part["group"]), text(&part["kind"])),
-                    part["namespace"].as_str(),
-                    text(&part["name"]),
-                );
-            }
-        }
     }
 }

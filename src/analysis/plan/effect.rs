@@ -7,6 +7,7 @@ use super::managed_fields::{self, Claims};
 use super::patch_goal::CLIENT_SIDE;
 use super::{Action, Conflict, Takeover, Undoable, WriteError, WriteStep, edit, masks, some_of};
 use crate::analysis::diff::{Change, Delta};
+use crate::analysis::projects::helm;
 use crate::model::fields::{FieldPath, Manager, Operation, Ownership};
 use crate::model::object::quantity::Quantity;
 use crate::model::object::{GroupKind, ObjectKey, ObjectRef, items, split_api_version, text};
@@ -103,15 +104,11 @@ fn is_one_way(kind: &GroupKind, before: &Value, after: &Value) -> bool {
 }
 
 fn consequence(manager: &Manager, is_taken: bool, kind: &GroupKind) -> Option<&'static str> {
+    if let Some(upgrade) = helm::next_upgrade(manager, is_taken, kind) {
+        return Some(upgrade);
+    }
     Some(match (manager.name.as_str(), manager.operation, is_taken) {
         _ if manager.is_bookkeeping() => return None,
-        ("helm", Operation::Apply, true) => "the next helm upgrade will conflict, until this is undone or handed back",
-        ("helm", Operation::Apply, false) => "the next helm upgrade will put this back",
-        // On the client side, Helm patches these from its old manifest to its new one, and never looks at the object.
-        ("helm", ..) if !kind.is_built_in() || *kind == GroupKind::crd() => {
-            "helm upgrade will not notice this, and leaves it until the chart changes there"
-        }
-        ("helm", ..) => "the next helm upgrade will undo this, if the chart sets it",
         (_, Operation::Apply, true) => "its next apply will conflict, or undo this if it is forced",
         (_, Operation::Apply, false) => "its next apply will put this back",
         (CLIENT_SIDE, ..) => "the next kubectl apply will undo this, unless its manifest is changed too",

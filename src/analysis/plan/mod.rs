@@ -35,5 +35,5 @@ pub use suggestions::{missing_right, repairs_for};
 
 use crate::analysis::diff::merge;
 
-/// The field manager of our own writes. Flux takes over, and then removes, what a name that begins with `kubectl` holds.
+/// The field manager of our own writes. Some deployers take over, and then remove, what a name that begins with `kubectl` holds.
 pub const MANAGER: &str = "operand";

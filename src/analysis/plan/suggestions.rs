@@ -8,9 +8,12 @@ use super::pause::{self, Switch, SwitchRole};
 use super::{Offer, Repair, Suggested, WriteError};
 use crate::analysis::definitions;
 use crate::analysis::family::{self, OwnerIndex, Reach};
+use crate::analysis::projects::deployers;
+use crate::analysis::projects::pause::of_deployer;
 use crate::analysis::store::{AccessReview, Lookup, Question, View};
 use crate::model::fields::Ownership;
 use crate::model::object::{GroupKind, Object, ObjectKey, Owner};
+use crate::model::project::Deployer;
 
 /// The repairs that apply to an object, or to the place where one was.
 pub fn repairs_for(view: &View, key: &ObjectKey) -> Vec<Offer> {
@@ -71,28 +74,45 @@ fn is_paused(object: &Object) -> bool {
     pause::paused_by(object).iter().any(|switch| switch.role == SwitchRole::Pause)
 }
 
-/// The way to stop Flux from applying an object, unless it does not or has been stopped.
-fn flux_offer(view: &View, object: &Object) -> Option<Offer> {
-    let switch = pause::of_deployer(object).filter(|switch| !switch.is_on)?;
-    let label = |name: &str| object.label(&format!("kustomize.toolkit.fluxcd.io/{name}"));
-    let kind = GroupKind::new("kustomize.toolkit.fluxcd.io", "Kustomization");
-    let parent = view.get(&ObjectKey::new(kind, label("namespace").or(object.namespace()), label("name")?)).found();
+/// The way to stop a deployer from applying an object, unless it has none or has been stopped.
+fn deployer_offer(view: &View, object: &Object, name: &'static str, deployer: &'static Deployer) -> Option<Offer> {
+    let switch = of_deployer(name, deployer, &object.value()).filter(|switch| !switch.is_on)?;
+    let parent = deployers::parent(deployer, object).and_then(|parent| view.get(&parent).found());
     if parent.is_some_and(|parent| is_paused(&parent)) {
         return None;
     }
     pause_offer(object, Some(switch.name()))
 }
 
-/// Refuses a switch whose field Flux sets from Git, since its next run would force the old value back.
+/// Refuses a switch whose field a deployer sets, since its next run would force the old value back.
 pub fn pause_would_last(view: &View, object: &Object, switch: &Switch) -> Result<(), WriteError> {
     let ownership = Ownership::of(&object.value());
-    if ownership.holders(&switch.path).iter().all(|entry| entry.manager.name != "kustomize-controller") {
-        return Ok(());
+    let holders = ownership.holders(&switch.path);
+    for (name, deployer) in deployers::marked_on(object).filter(|(_, deployer)| deployer.forces) {
+        if holders.iter().any(|entry| deployer.managers.has(&entry.manager.name))
+            && let Some(offer) = deployer_offer(view, object, name, deployer)
+        {
+            let path = &switch.path;
+            let message = format!(
+                "{name} sets {path} from its source, and would undo the pause: stop {name} first, or change it there"
+            );
+            let offers = (switch.role != SwitchRole::Deployer).then_some(offer).into_iter().collect();
+            return Err(WriteError { message, offers });
+        }
     }
-    let Some(offer) = flux_offer(view, object) else { return Ok(()) };
-    let message =
-        format!("Flux sets {} from Git, and would undo the pause: stop Flux first, or change it there", switch.path);
-    Err(WriteError { message, offers: (switch.role != SwitchRole::Deployer).then_some(offer).into_iter().collect() })
+    Ok(())
+}
+
+/// Warns that a deployer which forces may revert a change, and offers to stop it where it has a switch.
+fn for_deployed(view: &View, object: &Object) -> Option<(String, Vec<Offer>)> {
+    deployers::marked_on(object).filter(|(_, deployer)| deployer.forces).find_map(|(name, deployer)| {
+        if deployer.pause.is_empty() {
+            let by = deployers::parent(deployer, object)
+                .map_or(name.to_owned(), |parent| format!("{name}'s {}", parent.short()));
+            return Some((format!("{by} deploys it, and may revert this."), Vec::new()));
+        }
+        Some((format!("{name} deploys it, and may revert this."), vec![deployer_offer(view, object, name, deployer)?]))
+    })
 }
 
 /// Says so if the server has answered that this user may not change the object.
@@ -137,13 +157,7 @@ fn steward(view: &View, object: &Arc<Object>) -> Option<ObjectKey> {
 
 /// Warns that whoever made an object may revert a change to it, and offers the ways around that.
 pub fn for_child(view: &View, object: &Arc<Object>) -> Option<(String, Vec<Offer>)> {
-    let Some(parent) = steward(view, object) else {
-        if let Some(offer) = flux_offer(view, object) {
-            return Some(("Flux deploys it, and may revert this.".to_owned(), vec![offer]));
-        }
-        let release = object.label("helm.toolkit.fluxcd.io/name")?;
-        return Some((format!("Flux's HelmRelease {release} deploys it, and may revert this."), Vec::new()));
-    };
+    let Some(parent) = steward(view, object) else { return for_deployed(view, object) };
     // A paused Deployment still scales its ReplicaSets.
     let found = (!parent.kind.is_built_in()).then(|| view.get(&parent).found()).flatten();
     if found.as_ref().is_some_and(|parent| is_paused(parent)) {

@@ -14,7 +14,7 @@ use super::{
     Catalog, Failure, FailureKind, Feed, FeedState, Gap, History, Log, LogSource, Needs, Origin, Pace, Query,
     QueryFilter, Question, QuestionId, Reply, Store,
 };
-use crate::model::object::{Credentials, GroupKind, Object, ObjectKey};
+use crate::model::object::{Credentials, GroupKind, Object, ObjectKey, secret};
 
 /// With a gap, the objects are only those known so far.
 #[derive(Clone, Debug, Default)]
@@ -120,7 +120,7 @@ impl<'a> View<'a> {
 
     /// The Secrets with their values, without Helm's records. What is passed on may quote any of them.
     pub fn secrets(&self, namespace: Option<&str>) -> Vec<Arc<Object>> {
-        let selector = "owner!=helm".parse().unwrap_or_default();
+        let selector = secret::NO_RECORDS.parse().unwrap_or_default();
         self.list(Query::new(GroupKind::core("Secret"), namespace).labelled(selector)).objects
     }
 

@@ -112,7 +112,7 @@ impl FromStr for Key {
 
 impl<'de> Deserialize<'de> for Key {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        super::from_text(deserializer)
+        crate::model::text::from_text(deserializer, str::parse)
     }
 }
 

@@ -1,6 +1,7 @@
-//! The user's configuration file and themes.
+//! The user's configuration file, themes and project files.
 
 mod keys;
+mod projects;
 mod theme;
 
 use std::io::{self, ErrorKind};
@@ -9,24 +10,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 use etcetera::BaseStrategy;
 pub use keys::{Action, Key, Keymap};
+pub use projects::own_projects;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::DeserializeOwned;
 pub use theme::{Colour, Style, Theme, ThemeSlot};
 
+use crate::model::text::FormatVersion;
+
 const MAX_BYTES: u64 = 1 << 20;
-
-/// The version of a file's format. A later one is refused, and never read as if it were this one.
-#[derive(Clone, Copy, Debug, Default)]
-struct FormatVersion;
-
-impl<'de> Deserialize<'de> for FormatVersion {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match u32::deserialize(deserializer)? {
-            1 => Ok(Self),
-            other => Err(D::Error::custom(format!("this release reads version 1, not version {other}"))),
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -80,40 +71,19 @@ fn yaml_files(folder: &Path) -> io::Result<Vec<(String, PathBuf)>> {
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    parse(&read_text(path)?).map_err(|error| anyhow!("{}: {error}", path.display()))
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
     let unreadable = || format!("cannot read {}", path.display());
-    anyhow::ensure!(
-        std::fs::metadata(path).with_context(unreadable)?.len() <= MAX_BYTES,
-        "{} is larger than 1 MiB",
-        path.display()
-    );
-    let bytes = std::fs::read(path).with_context(unreadable)?;
-    parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| anyhow!("{}: {error}", path.display()))
+    let size = std::fs::metadata(path).with_context(unreadable)?.len();
+    anyhow::ensure!(size <= MAX_BYTES, "{} is larger than 1 MiB", path.display());
+    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path).with_context(unreadable)?).0.into_owned())
 }
 
 /// The parser's messages end with the line and column.
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, serde_yaml::Error> {
     serde_yaml::from_str(text)
-}
-
-/// Reads a scalar through `FromStr` inside the parser's own call, where it can tell the line of a mistake.
-fn from_text<'de, D: serde::Deserializer<'de>, T: std::str::FromStr<Err = String>>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    struct Text<T>(std::marker::PhantomData<T>);
-
-    impl<T: std::str::FromStr<Err = String>> serde::de::Visitor<'_> for Text<T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("text")
-        }
-
-        fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
-            text.parse().map_err(E::custom)
-        }
-    }
-
-    deserializer.deserialize_str(Text(std::marker::PhantomData))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, bail};
 use serde::Deserialize;
 
-use super::FormatVersion;
+use crate::model::text::FormatVersion;
 
 const BUILT_IN: &[(&str, &str)] = &[
     ("dark", include_str!("../../../themes/dark.yaml")),
@@ -104,7 +104,7 @@ impl FromStr for Style {
 
 impl<'de> Deserialize<'de> for Style {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        super::from_text(deserializer)
+        crate::model::text::from_text(deserializer, str::parse)
     }
 }
 

@@ -8,6 +8,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::model::project::Hop;
+
 /// A JSON value that identifies a list item, ordered by its text so that it can key a map.
 #[derive(Clone, Debug)]
 pub struct Scalar {
@@ -236,6 +238,16 @@ impl FieldPath {
 impl FromIterator<Segment> for FieldPath {
     fn from_iter<I: IntoIterator<Item = Segment>>(segments: I) -> Self {
         Self(segments.into_iter().collect())
+    }
+}
+
+impl From<&[Hop<'_>]> for FieldPath {
+    fn from(way: &[Hop]) -> Self {
+        let segment = |hop: &Hop| match *hop {
+            Hop::Field(name) => Segment::field(name),
+            Hop::Item(index) => Segment::Index(index),
+        };
+        way.iter().map(segment).collect()
     }
 }
 

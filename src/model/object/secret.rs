@@ -15,12 +15,16 @@ use serde_json::{Map, Value};
 
 use super::Object;
 use super::quoting::{self, from, is_indent, until};
+use crate::model::project;
 
 const MARK: &str = "<masked";
 const HIDDEN: &str = "<masked>";
 
 /// How Helm 3 and 4 begin the name of a record.
 const HELM_RECORD: &str = "sh.helm.release.v1.";
+
+/// Selects the Secrets that are no Helm records.
+pub const NO_RECORDS: &str = "owner!=helm";
 
 /// Parts of the keys of annotations that hold a copy of their object.
 const COPIES: &[&str] = &["last-applied", "last-handled", "/applied", "/original", "token-secret.value"];
@@ -158,6 +162,7 @@ fn hide_copies(object: &mut Map<String, Value>, spellings: &[String]) -> bool {
     for (key, value) in annotations.into_iter().flatten() {
         let text = value.as_str().unwrap_or_default();
         let is_copy = COPIES.iter().any(|part| key.contains(part))
+            || project::copy_in(key).is_some()
             || text.contains("\"data\"")
             || text.contains("\"stringData\"");
         if text != HIDDEN && (is_copy || spellings.iter().any(|spelling| text.contains(spelling))) {

@@ -1,8 +1,10 @@
 //! Small helpers for any text.
 
 mod pattern;
+mod reading;
 
 pub use pattern::{Match, Pattern};
+pub use reading::{FormatVersion, from_text};
 
 /// At most so many bytes of a text. Most of them are its end, where a chain of wrapped errors has its cause.
 pub fn shortened(text: &str, limit: usize) -> String {

@@ -83,6 +83,9 @@ pub(super) struct Global {
     /// Refuse every write
     #[arg(long, global = true)]
     pub readonly: bool,
+    /// Use no project files, built in or your own. This implies --readonly
+    #[arg(long, global = true)]
+    pub no_projects: bool,
     /// Do not mask Secret values
     #[arg(long, global = true)]
     pub show_secrets: bool,

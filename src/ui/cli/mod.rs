@@ -19,7 +19,9 @@ use std::process::ExitCode;
 use args::{Cli, Command};
 use clap::Parser;
 
+use crate::io::config;
 use crate::model::object::secret;
+use crate::model::project;
 use crate::ui::present::escape;
 
 /// How a command that ran to its end came out.
@@ -57,7 +59,14 @@ pub fn main() -> ExitCode {
     ExitCode::from(outcome as u8)
 }
 
-async fn run(cli: Cli) -> anyhow::Result<Outcome> {
+async fn run(mut cli: Cli) -> anyhow::Result<Outcome> {
+    if cli.global.no_projects {
+        project::turn_off();
+        // A write would strip the marks by which a deployer knows its object.
+        cli.global.readonly = true;
+    } else if !matches!(cli.command, Some(Command::Completion(_))) {
+        project::add(config::own_projects()?);
+    }
     let global = &cli.global;
     match cli.command {
         None => ui::run(cli.ui, global).await,

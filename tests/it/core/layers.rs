@@ -7,8 +7,12 @@ const PURE: &[&str] = &["tokio", "ratatui", "crossterm", "http"];
 
 /// Each folder's modules, in the order in which they may import each other, and the crates that they must not know.
 const LAYERS: &[(&str, &str, &[&str])] = &[
-    ("model", "text object yaml fields schema refusal", PURE),
-    ("analysis", "store definitions logs diff family desired timeline plan finding drift diagnose", PURE),
+    ("model", "text project object yaml fields schema refusal", PURE),
+    (
+        "analysis",
+        "store definitions logs diff manifests projects family desired timeline plan finding drift diagnose",
+        PURE,
+    ),
     ("io", "config journal archive cluster", &["ratatui", "crossterm"]),
     ("ui", "present", PURE),
     ("ui", "tui", &["http"]),
@@ -64,4 +68,50 @@ fn no_two_types_share_a_name() {
         }
     }
     assert_eq!(shared, Vec::<String>::new());
+}
+
+/// Where the code of a project that needs some may spell its name and its keys. Others may call that code.
+const PLACES: &[(&str, &[&str])] = &[
+    // Secret values are masked as an object is decoded, and whatever any file says.
+    ("helm", &["analysis/projects/helm/", "model/object/secret.rs"]),
+    ("olm", &["analysis/projects/olm.rs"]),
+    ("kopf", &["analysis/projects/kopf.rs"]),
+];
+/// Sentences for the user, on which nothing branches.
+const SENTENCES: &[&str] = &["no Helm release or annotation holds a copy", "no whole Helm release"];
+const NOT_YET: &[&str] = &["analysis/diagnose/", "analysis/drift/", "analysis/finding/"];
+
+#[test]
+fn no_code_names_a_project_outside_its_place() {
+    let domain = Regex::new(r"\b[a-z0-9-]+\.(?:io|com|sh|dev|org|co)\b").unwrap();
+    let literal = Regex::new(r#""(?:[^"\\]|\\.)*""#).unwrap();
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("projects")).unwrap() {
+        let path = entry.unwrap().path();
+        let (stem, text) = (path.file_stem().unwrap().to_str().unwrap(), std::fs::read_to_string(&path).unwrap());
+        let domains = domain.find_iter(&text).map(|found| found.as_str());
+        names.extend(domains.filter(|it| !["kubernetes.io", "k8s.io"].contains(it)).map(regex::escape));
+        names.extend((stem != "kubernetes").then(|| stem.replace('-', "[-_ ]?")));
+    }
+    names.sort();
+    names.dedup();
+    let name = Regex::new(&format!("(?i)[^a-z]({})s?[^a-z]", names.join("|"))).unwrap();
+    let mut strays = Vec::new();
+    for (path, text) in sources() {
+        if path.ends_with("tests.rs") || NOT_YET.iter().any(|start| path.starts_with(start)) {
+            continue;
+        }
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+        for line in code.filter(|it| !it.trim().starts_with("//") && !SENTENCES.iter().any(|one| it.contains(one))) {
+            for found in name.captures_iter(&format!(" {line} ")) {
+                let word = found[1].to_lowercase().replace("coreos.com", "olm").replace("helm.sh", "helm");
+                let is_quoted = literal.find_iter(line).any(|text| text.as_str().contains(&found[1]));
+                let places = PLACES.iter().find(|(project, _)| *project == word).map(|(_, places)| places);
+                if !places.is_some_and(|places| !is_quoted || places.iter().any(|start| path.starts_with(start))) {
+                    strays.push(format!("{path}: {}", line.trim()));
+                }
+            }
+        }
+    }
+    assert_eq!(strays, Vec::<String>::new());
 }

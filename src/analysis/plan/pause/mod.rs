@@ -1,113 +1,19 @@
-//! The switches by which operators are told to leave an object alone.
+//! Which switch a pause sets, and which a resume clears.
 
-mod guess;
-mod known;
 #[cfg(test)]
 mod tests;
 
-use serde_json::Value;
-
 use super::{WriteError, managed_fields, some_of};
-use crate::model::fields::{FieldPath, Ownership, Segment};
+use crate::analysis::projects::pause::switches;
+pub use crate::analysis::projects::pause::{Switch, SwitchRole, is_known_key, paused_by};
+use crate::model::fields::Ownership;
 use crate::model::object::Object;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SwitchRole {
-    /// It stops the kind's own controller from reconciling, and does nothing else.
-    Pause,
-    /// It holds up some of the reconciling. It is never set, and is cleared only by name.
-    Hold,
-    /// It stops whoever deploys the object, and not the object's operator.
-    Deployer,
-    /// It may explain why nothing happens, and is never written.
-    Sign,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Switch {
-    /// Whose switch it is. With none, it is only named like one.
-    pub project: Option<&'static str>,
-    pub role: SwitchRole,
-    pub path: FieldPath,
-    pub is_on: bool,
-    /// The value that pauses.
-    pub on: Value,
-    /// The usual value of a field that has several states. With none, the field is left out.
-    pub off: Option<Value>,
-}
-
-impl Switch {
-    pub fn guessed(path: FieldPath, on: Value) -> Self {
-        Self { project: None, role: SwitchRole::Sign, path, is_on: true, on, off: None }
-    }
-
-    /// What `--switch` takes: the key of an annotation or a label, or a path such as `spec.suspend`.
-    pub fn name(&self) -> String {
-        match self.path.last().and_then(Segment::as_field) {
-            Some(key) if self.path.is_under(&["metadata"]) => key.to_owned(),
-            _ => self.path.to_string().trim_start_matches('.').to_owned(),
-        }
-    }
-
-    fn is_called(&self, name: &str) -> bool {
-        self.name() == name.trim_start_matches('.') || self.path.to_string() == name
-    }
-
-    /// What setting it does.
-    pub fn effect(&self) -> &'static str {
-        match (self.role, self.project) {
-            (SwitchRole::Deployer, _) => {
-                "Until it is resumed, Flux neither applies nor prunes it. No operator is stopped."
-            }
-            (_, Some("Kubernetes")) => "Until it is resumed, a new template is not rolled out. Scaling goes on.",
-            (_, Some("KEDA")) => "Until it is resumed, its workload is not scaled.",
-            _ => "Until it is resumed, nothing repairs it and changes to it have no effect.",
-        }
-    }
-}
-
-/// Every switch of an object, on or off, the usual one first. Guesses are among them only if they seem on.
-fn switches(object: &Object, value: &Value) -> Vec<Switch> {
-    let mut found: Vec<Switch> = Vec::new();
-    for row in known::ROWS.iter().filter(|row| row.fits(object, value)) {
-        let switch = row.switch(value);
-        if found.iter().all(|other| other.path != switch.path) {
-            found.push(switch);
-        }
-    }
-    // A project's key on a kind that does not read it is no pause.
-    let is_taken = |path: &FieldPath| found.iter().any(|known| known.path == *path) || is_known_key(path);
-    let mut guesses = guess::in_object(object, value);
-    guesses.retain(|guess| !is_taken(&guess.path));
-    found.extend(guesses);
-    found
-}
-
-/// Whether this is the key of some project's switch, which says nothing on the kinds of others.
-pub fn is_known_key(path: &FieldPath) -> bool {
-    path.is_under(&["metadata"]) && known::ROWS.iter().any(|row| row.path() == *path)
-}
-
-/// The switches that hold up an object's own controller, or seem to. It parses the object, so ask only about those of
-/// interest.
-pub fn paused_by(object: &Object) -> Vec<Switch> {
-    let mut all = switches(object, &object.value());
-    all.retain(|switch| switch.is_on && switch.role != SwitchRole::Deployer);
-    all
-}
 
 /// The switches that are on, and that may be cleared.
 pub fn clearable(object: &Object) -> Vec<Switch> {
     let mut all = switches(object, &object.value());
     all.retain(|switch| switch.is_on && switch.role != SwitchRole::Sign);
     all
-}
-
-/// The switch by which whoever deploys an object is told to leave it alone.
-pub fn of_deployer(object: &Object) -> Option<Switch> {
-    let mut all = switches(object, &object.value());
-    all.retain(|switch| switch.role == SwitchRole::Deployer);
-    all.iter().find(|switch| switch.is_on).or(all.first()).cloned()
 }
 
 /// A built-in kind has no operator, so that its deployer is all there is to pause.

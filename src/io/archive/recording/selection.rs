@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::interest::{Interest, PassResult};
-use crate::analysis::desired::Revision;
 use crate::analysis::logs::{LoggedObject, Piece};
+use crate::analysis::projects::helm::{self, Revision};
 use crate::analysis::store::{LogSource, Query, QueryFilter, Question, QuestionId, Reads, View};
 use crate::model::object::{Binding, GroupKind, Name, Object, ObjectKey, text};
 
@@ -122,7 +122,7 @@ impl Selection {
         };
         let releases: HashSet<_> = members().flat_map(|member| Revision::releases_of(member)).collect();
         let is_their_record = |object: &Object| {
-            object.label("owner") == Some("helm")
+            helm::is_record(object)
                 && Revision::of(object).is_some_and(|revision| releases.contains(&(revision.namespace, revision.name)))
         };
         let relatives = objects.iter().filter(|object| is_passing_child(object) || is_their_record(object));

@@ -18,10 +18,10 @@ use crate::analysis::plan::{
     Action, Conflict, Intent, Loss, MANAGER, Offer, Suggested, WriteError, WriteStep, client_side, edit, effect,
     losses, masks, some_of,
 };
+use crate::analysis::projects::deployers;
 use crate::model::fields::{FieldPath, Manager, Operation, Ownership};
-use crate::model::object::split_api_version;
+use crate::model::object::{Object, split_api_version};
 
-const FLUX: &str = "kustomize-controller";
 /// What the server allows for all of an object's annotations.
 const MOST_ANNOTATED: usize = 256 << 10;
 /// An object's own annotations are in its copy a second time.
@@ -69,9 +69,7 @@ impl WriteJob {
             if let Some(last) = last.as_ref().filter(|_| is_client_side && body.to_string().len() < MOST_ANNOTATED) {
                 return self.prepare_client_side(task, manifest, last, force).await;
             }
-            // Flux would take over what `kubectl` holds, and remove it.
-            let is_fluxs = live["metadata"]["labels"].get("kustomize.toolkit.fluxcd.io/name").is_some();
-            let writer = applying(name.unwrap_or(if is_fluxs { MANAGER } else { desired::KUBECTL }));
+            let writer = applying(name.unwrap_or(if would_lose_additions(&live) { MANAGER } else { desired::KUBECTL }));
             let as_written = body.clone();
             desired::keep_marks(&mut body, &live, &ownership, &writer.name);
             let held = ownership.entry(&writer).map(|entry| entry.fields.clone()).unwrap_or_default();
@@ -105,8 +103,8 @@ impl WriteJob {
             if let Some(entry) = ownership.entry(&writer).filter(|_| chosen.is_none() && !kind.versions_agree()) {
                 ready.step.lose(losses::of_other_version(&ready.live, entry));
             }
-            if writer.name == FLUX && chosen.is_none() {
-                keep_from_flux(&mut ready, &writer);
+            if chosen.is_none() {
+                keep_from_deployer(&mut ready, &writer);
             }
             let kubectl = self.kubectl(kind, &ready.step.object);
             // With the file alone, kubectl would remove what has been added to it here.
@@ -217,13 +215,19 @@ fn may_be_recorded(manifest: &Value) -> bool {
     !masks::holds_secret(manifest) && manifest.to_string().len() < MOST_RECORDED
 }
 
-/// Flux's next apply would remove the fields that are new in its name, and so they become ours.
-fn keep_from_flux(ready: &mut Ready, flux: &Manager) {
+/// Whether an object's deployer would take over what `kubectl` holds, and remove it.
+fn would_lose_additions(live: &Value) -> bool {
+    Object::from_value(live).is_ok_and(|live| deployers::marked_on(&live).any(|(_, it)| it.removes_additions))
+}
+
+/// Where a deployer's next apply would remove the fields that are new in its name, they become ours.
+fn keep_from_deployer(ready: &mut Ready, writer: &Manager) {
+    let Some((name, _)) = deployers::of_manager(&writer.name).filter(|(_, it)| it.removes_additions) else { return };
     let ownership = Ownership::of(&ready.after);
-    let mut added = ownership.entry(flux).map(|entry| entry.fields.paths()).unwrap_or_default();
+    let mut added = ownership.entry(writer).map(|entry| entry.fields.paths()).unwrap_or_default();
     added.retain(|path| path.get(&ready.before).is_none());
     if !added.is_empty() && ready.before.is_object() {
-        ready.step.notes.push(format!("{MANAGER} will manage what is added, so that Flux does not remove it."));
+        ready.step.notes.push(format!("{MANAGER} will manage what is added, so that {name} does not remove it."));
         ready.then = Some(PatchGoal::Take(added.into_iter().collect()));
     }
 }

@@ -1,9 +1,11 @@
 //! How an object is doing, by its own account. This is the one place that reads a status.
 //!
 //! `vocabulary` and `phrase` know words. `search` finds what a status says, with `key`, `condition` and `counts`, as `sign`s.
-//! `status` weighs those. None of them knows a project or a kind: Kubernetes' own kinds are in `built_in`.
+//! `status` weighs those. None of them knows a project or a kind: Kubernetes' own kinds are in `built_in`,
+//! and `by_file` adds what the project files say.
 
 mod built_in;
+mod by_file;
 mod condition;
 mod counts;
 mod key;
@@ -25,6 +27,7 @@ use vocabulary::Tone;
 
 use super::key::shared;
 use super::{Detail, GroupKind, Name, Object, PodProblem, items};
+use crate::model::project;
 use crate::model::text::shortened;
 
 /// In bytes, for the summary that every object keeps.
@@ -156,20 +159,12 @@ impl Object {
     /// Whether it stands for one run, such as a backup. One that failed stays failed, as a record.
     pub fn is_one_off(&self) -> bool {
         const RUNS: &[&str] = &[
-            "Backup",
-            "Restore",
-            "Run",
-            "Job",
-            "Workflow",
-            "Build",
-            "Report",
-            "Request",
-            "Order",
-            "Snapshot",
-            "InstallPlan",
+            "Backup", "Restore", "Run", "Job", "Workflow", "Build", "Report", "Request", "Order", "Snapshot",
             "Revision",
         ];
-        RUNS.iter().any(|run| self.kind().kind.ends_with(run))
+        let GroupKind { group, kind } = self.kind();
+        let by_file = project::about(group, kind).find_map(|(_, entry)| entry.one_off);
+        by_file.unwrap_or_else(|| RUNS.iter().any(|run| kind.ends_with(run)))
     }
 
     /// Reads the status again, whole. This takes a parse: [`Object::health`] is the summary.
@@ -236,7 +231,8 @@ fn read(subject: &StatusInput) -> Status {
         ("apps", "Deployment" | "StatefulSet" | "ReplicaSet" | "DaemonSet") => built_in::workload(subject),
         ("batch", "Job") => built_in::job(subject.status),
         ("apiextensions.k8s.io", _) => built_in::definition(subject.status),
-        _ => Status::read(subject.status),
+        _ if subject.kind.is_built_in() => Status::read(subject.status),
+        _ => by_file::read(subject, Status::read),
     };
     let is_only_unready = matches!(status.standing, Standing::Unready | Standing::Progressing) && !status.says_working;
     if is_only_unready && !subject.kind.is_built_in() && subject.wants_no_replicas() {

@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 
 use super::{Answers, load, named, placed};
 use crate::analysis::plan::{Repair, some_of};
+use crate::analysis::projects::helm;
 use crate::io::archive::{Archive, ArchiveKind, manifests};
 use crate::model::fields::{Manager, Ownership};
 use crate::ui::cli::args::{Global, TargetArgs};
@@ -112,9 +113,7 @@ impl RepairArgs {
                 let last = deleted.or_else(|| store.view(archive.end).get(&object).found());
                 let last = last.with_context(|| format!("{} does not hold {object}", recording.display()))?;
                 // A Helm record is recorded with its masks inside gzip, where no later guard can see them.
-                if archive.form != ArchiveKind::Dump
-                    && (object.kind.is("", "Secret") || last.label("owner") == Some("helm"))
-                {
+                if archive.form != ArchiveKind::Dump && (object.kind.is("", "Secret") || helm::is_record(&last)) {
                     bail!("cannot restore {object}: a recording holds no Secret values and no whole Helm release");
                 }
                 Repair::Restore { last }

@@ -9,7 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Authority, Desired, DesiredSource, ManifestFile, Manifests, body};
+use super::releases::{Release, Revisions};
+use crate::analysis::manifests::{self, ManifestFile, Manifests};
+use crate::analysis::projects::deployers;
 use crate::analysis::store::{Gap, Query, View};
 use crate::model::object::encoding::{self, MAX_RELEASE, Unreadable};
 use crate::model::object::{Credentials, GroupKind, Name, Object, ObjectKey, Selector, items, secret, text, timestamp};
@@ -40,9 +42,14 @@ impl Revision {
         })
     }
 
-    /// The namespace and name of each release that an object may belong to.
-    pub fn releases_of(object: &Object) -> Vec<(Name, Name)> {
-        releases_of(object)
+    /// Where the records of an object's release may be. A deployer that runs Helm keeps them beside its own resource.
+    pub fn releases_of(object: &Object) -> Vec<Release> {
+        let Some(name) = super::release_name(object) else { return Vec::new() };
+        let beside = super::runners().filter_map(|runner| deployers::parent_namespace(runner, object));
+        let mut namespaces: Vec<_> =
+            super::release_namespace(object).map(String::from).into_iter().chain(beside).collect();
+        namespaces.dedup();
+        namespaces.into_iter().map(|namespace| (namespace.into(), Name::from(&*name))).collect()
     }
 
     /// Whether it holds what was attempted, and not what was written.
@@ -58,38 +65,17 @@ impl fmt::Display for Revision {
     }
 }
 
-/// The namespace of a release's records, and its name.
-pub(super) type ReleaseId = (Name, Name);
-pub(super) type Records = HashMap<ReleaseId, Vec<(Revision, Arc<Object>)>>;
-
-pub(super) struct Rendered {
+pub(crate) struct Rendered {
     pub revision: Revision,
     pub manifests: Manifests,
 }
 
-impl Rendered {
-    pub fn desired(&self, key: &ObjectKey) -> Option<Desired> {
-        let standing = if self.revision.is_unfinished() { Authority::Wanted } else { Authority::Written };
-        Some(Desired::of_manifest(self.manifests.get(key)?, DesiredSource::Helm(self.revision.clone()), standing))
-    }
-}
-
-/// Where the records of an object's release may be. Flux keeps them beside its own resource.
-pub(super) fn releases_of(object: &Object) -> Vec<ReleaseId> {
-    let Some(name) = object.annotation("meta.helm.sh/release-name") else { return Vec::new() };
-    let own = object.annotation("meta.helm.sh/release-namespace");
-    let mut namespaces: Vec<_> =
-        own.as_deref().into_iter().chain(object.label("helm.toolkit.fluxcd.io/namespace")).collect();
-    namespaces.dedup();
-    namespaces.into_iter().map(|namespace| (namespace.into(), Name::from(&*name))).collect()
-}
-
 /// The metadata of the records in a namespace, which is small beside their content.
-pub(super) fn records(view: &View, namespace: Option<&str>) -> Records {
+pub fn records(view: &View, namespace: Option<&str>) -> HashMap<Release, Revisions> {
     let query =
         |kind| Query::new(GroupKind::core(kind), namespace).labelled(Selector::equal([("owner", "helm")])).metadata();
     let records = DRIVERS.into_iter().flat_map(|kind| view.list(query(kind)).objects);
-    let mut releases = Records::new();
+    let mut releases = HashMap::<_, Revisions>::new();
     for (revision, record) in records.filter_map(|record| Some((Revision::of(&record)?, record))) {
         releases.entry((revision.namespace.clone(), revision.name.clone())).or_default().push((revision, record));
     }
@@ -97,7 +83,7 @@ pub(super) fn records(view: &View, namespace: Option<&str>) -> Records {
 }
 
 /// The revisions that count, the newest first: the last if it is unfinished, and the deployed one.
-pub(super) fn current(
+pub(crate) fn current(
     view: &View,
     records: &[(Revision, Arc<Object>)],
 ) -> Vec<Arc<Result<Rendered, (Revision, Unreadable)>>> {
@@ -109,12 +95,12 @@ pub(super) fn current(
         let catalog = view.catalog();
         Some(view.memo((identity(&record), revision, catalog.resources().len()), || {
             #[derive(Deserialize)]
-            struct Release {
+            struct Record {
                 #[serde(default)]
                 manifest: String,
                 namespace: Option<String>,
             }
-            let release: Release = decode(&record).map_err(|reason| (revision.clone(), reason))?;
+            let release: Record = decode(&record).map_err(|reason| (revision.clone(), reason))?;
             let home = release.namespace.as_deref().unwrap_or(&revision.namespace);
             let manifests = Manifests::new(&[ManifestFile::new(&revision.name, release.manifest)], catalog, home);
             Ok(Rendered { revision: revision.clone(), manifests })
@@ -149,7 +135,7 @@ pub struct ReleaseInfo {
 /// Reads a whole record.
 pub fn release_info(view: &View, record: &Object) -> Option<ReleaseInfo> {
     #[derive(Deserialize)]
-    struct Release {
+    struct Record {
         info: Value,
         chart: Option<Chart>,
     }
@@ -158,7 +144,7 @@ pub fn release_info(view: &View, record: &Object) -> Option<ReleaseInfo> {
         metadata: Value,
     }
     let read = || {
-        let (revision, Release { info, chart }) = (Revision::of(record)?, decode(record).ok()?);
+        let (revision, Record { info, chart }) = (Revision::of(record)?, decode(record).ok()?);
         let chart =
             chart.map(|chart| format!("{}-{}", text(&chart.metadata["name"]), text(&chart.metadata["version"])));
         Some(ReleaseInfo {
@@ -201,7 +187,7 @@ fn redacted(release: &Value, credentials: &mut Credentials, is_wanted: impl Fn(&
     for document in documents {
         let list = document.value["items"].as_array().filter(|_| text(&document.value["kind"]).ends_with("List"));
         for value in list.map_or(std::slice::from_ref(&document.value), Vec::as_slice).iter().filter(|it| is_kept(it)) {
-            let mut value = body::masked(value.clone());
+            let mut value = manifests::masked(value.clone());
             credentials.mask(&mut value);
             manifest.push_str(&format!("{value}\n"));
         }
@@ -248,7 +234,7 @@ pub fn helm_crds(view: &View, near: &[String], namespace: Option<&str>) -> Vec<R
 
 fn crds_in(view: &View, record: &Object) -> Option<Vec<ReleaseCrd>> {
     #[derive(Deserialize)]
-    struct Release {
+    struct Record {
         chart: Chart,
     }
     #[derive(Deserialize)]
@@ -261,7 +247,7 @@ fn crds_in(view: &View, record: &Object) -> Option<Vec<ReleaseCrd>> {
         data: Option<String>,
     }
     let revision = Revision::of(record)?;
-    let files = decode::<Release>(record).ok()?.chart.files?.into_iter().filter(|file| file.name.starts_with(CRDS));
+    let files = decode::<Record>(record).ok()?.chart.files?.into_iter().filter(|file| file.name.starts_with(CRDS));
     let files =
         files.filter_map(|file| Some(ManifestFile::new(&file.name, encoding::base64(file.data?.as_bytes()).ok()?)));
     let manifests = Manifests::new(&files.collect::<Vec<_>>(), view.catalog(), &revision.namespace);

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Revision, helm};
+use super::{Revision, current, records, runners};
+use crate::analysis::projects::deployers;
 use crate::analysis::store::View;
-use crate::model::object::{GroupKind, Name, Object, ObjectKey, items};
+use crate::model::object::{Name, Object, ObjectKey, items};
 
 /// The namespace of a release's records, and its name.
 pub type Release = (Name, Name);
@@ -14,31 +15,31 @@ pub type Revisions = Vec<(Revision, Arc<Object>)>;
 
 /// The releases whose records are in a namespace, with either of Helm's drivers.
 pub fn releases_in(view: &View, namespace: &str) -> HashMap<Release, Revisions> {
-    helm::records(view, Some(namespace))
+    records(view, Some(namespace))
 }
 
 /// Every place where the records of an object's release may be.
 pub fn releases_of(view: &View, object: &Object) -> Vec<Release> {
-    let mut releases = helm::releases_of(object);
+    let mut releases = Revision::releases_of(object);
     let stored = releases.first().and_then(|(_, name)| {
-        let resource = view.get(&helm_release_of(object)?).found()?;
-        let read = || resource.value()["spec"]["storageNamespace"].as_str().map(Name::from);
+        let (path, resource) = runners().find_map(|runner| {
+            Some((runner.records_namespace_from.as_ref()?, view.get(&deployers::parent(runner, object)?).found()?))
+        })?;
+        let read = || path.text(&resource.value()).map(Name::from);
         Some((Option::clone(&view.memo(("storage", resource.content_stamp()), read))?, name.clone()))
     });
     releases.extend(stored.filter(|stored| !releases.contains(stored)));
     releases
 }
 
-/// The Flux HelmRelease that deploys an object.
+/// The resource of the deployer that runs Helm for an object.
 pub fn helm_release_of(object: &Object) -> Option<ObjectKey> {
-    let (namespace, name) =
-        object.label("helm.toolkit.fluxcd.io/namespace").zip(object.label("helm.toolkit.fluxcd.io/name"))?;
-    Some(ObjectKey::new(GroupKind::new("helm.toolkit.fluxcd.io", "HelmRelease"), Some(namespace), name))
+    runners().find_map(|runner| deployers::parent(runner, object))
 }
 
 /// What the unfinished last revision has and the deployed one lacks. None if either cannot be read.
 pub fn added_by_last(view: &View, history: &Revisions) -> Option<Vec<ObjectKey>> {
-    let revisions = helm::current(view, history);
+    let revisions = current(view, history);
     let [attempted, deployed] = revisions.as_slice() else { return None };
     let (attempted, deployed) = attempted.as_ref().as_ref().ok().zip(deployed.as_ref().as_ref().ok())?;
     let keys = attempted.manifests.iter().map(|manifest| &manifest.key);
@@ -50,7 +51,7 @@ pub fn brings_operator_role(view: &View, revision: &Revision, group: &str, plura
     let release = (revision.namespace.clone(), revision.name.clone());
     let history = releases_in(view, &revision.namespace).remove(&release).unwrap_or_default();
     let status = format!("{plural}/status");
-    let revisions = helm::current(view, &history);
+    let revisions = current(view, &history);
     let manifests = revisions.iter().filter_map(|one| one.as_ref().as_ref().ok()).flat_map(|one| one.manifests.iter());
     manifests.flat_map(|manifest| items(&manifest.value["rules"])).any(|rule| {
         items(&rule["apiGroups"]).iter().any(|named| named == group)

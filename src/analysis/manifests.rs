@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::analysis::store::Catalog;
-use crate::model::object::{GroupKind, Name, ObjectKey, ObjectRef, split_api_version, stamp, text};
+use crate::model::object::{GroupKind, Name, ObjectKey, ObjectRef, secret, split_api_version, stamp, text};
 use crate::model::schema::Crd;
 use crate::model::yaml;
 
@@ -17,6 +17,21 @@ pub(super) const UNNAMED: &str = "the manifest has generateName and no name, so 
 pub(super) fn is_unnamed(manifest: &Value) -> bool {
     let metadata = &manifest["metadata"];
     (metadata["name"].is_null() || metadata["name"] == "") && !text(&metadata["generateName"]).is_empty()
+}
+
+/// A manifest that is safe to show, even that of a Secret whose kind, version or fields are misspelled.
+pub(super) fn masked(manifest: Value) -> Value {
+    let is_secret =
+        text(&manifest["kind"]).eq_ignore_ascii_case("Secret") && !text(&manifest["apiVersion"]).contains('.');
+    let mut manifest = secret::masked(manifest);
+    let fields = manifest.as_object_mut().filter(|_| is_secret).into_iter().flatten();
+    for (name, value) in
+        fields.filter(|(name, _)| !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&name.as_str()))
+    {
+        let field = if name == "data" { "data" } else { "stringData" };
+        *value = secret::masked(json!({"kind": "Secret", field: value}))[field].take();
+    }
+    manifest
 }
 
 /// A file as it was read.
@@ -167,7 +182,7 @@ impl Manifests {
             let (mut text, mut line) = (String::new(), 1);
             for manifest in manifests {
                 text.push_str(&"\n".repeat(manifest.line.saturating_sub(line)));
-                text.push_str(&super::body::masked(Value::clone(&manifest.value)).to_string());
+                text.push_str(&masked(Value::clone(&manifest.value)).to_string());
                 line = manifest.line;
             }
             Some((manifests.first()?.file.to_string(), text))
