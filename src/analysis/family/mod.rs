@@ -120,7 +120,7 @@ pub fn needs_of(view: &View, object: &Object) -> Vec<(ObjectKey, Need)> {
 
 /// Whether a label or annotation says that an operator made this object.
 pub fn is_marked(object: &Object) -> bool {
-    parent_labels::claims(object).iter().any(|claim| claim.leads_up(object))
+    parent_labels::claims(object).iter().any(|claim| claim.stands_alone() && claim.leads_up(object))
 }
 
 /// A family as it is being found. Nothing here recurses, since owners can nest to any depth.

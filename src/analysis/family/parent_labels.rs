@@ -1,13 +1,11 @@
-//! The labels and annotations that tie an object to its parent: those of the project files, and one guess.
+//! The labels and annotations that tie an object to its parent: those of the project files, and general readings.
 
 use serde_json::Value;
 
-use crate::analysis::projects::{has_labels, parent_by, value_of};
+use crate::analysis::projects::{has_labels, helm, parent_by, value_of};
 use crate::analysis::store::Catalog;
-use crate::model::object::{Object, ObjectKey, split_api_version};
+use crate::model::object::{GroupKind, Object, ObjectKey, split_api_version};
 use crate::model::project::{self, Mark, ParentId, ParentMark};
-
-const GUESS: &str = "instance label, a guess";
 
 /// What an object says of its parent.
 pub(super) struct ParentClaim {
@@ -16,10 +14,17 @@ pub(super) struct ParentClaim {
     namespace: Option<String>,
     /// The kind, where a mark names it, with its group if that is named too.
     kind: Option<String>,
-    /// None for the guess.
-    mark: Option<&'static ParentMark>,
+    basis: Basis,
     /// The parent only deploys the object, along with much else, so that opening the object does not open its family.
     only_deploys: bool,
+}
+
+enum Basis {
+    Mark(&'static ParentMark),
+    Instance,
+    /// A label with this key, which counts if its domain is the parent's group.
+    OwnLabel(String),
+    Release,
 }
 
 /// Each with its project, and whether it is a deployer's. Operators' come first.
@@ -38,9 +43,13 @@ pub(super) fn claims(object: &Object) -> Vec<ParentClaim> {
             Some(mark) => Some(named_kind(&value_of(mark, object)?)),
             None => None,
         };
-        Some(ParentClaim { convention, name, namespace, kind, mark: Some(mark), only_deploys })
+        Some(ParentClaim { convention, name, namespace, kind, basis: Basis::Mark(mark), only_deploys })
     });
-    known.chain(guess(object)).collect()
+    let mut claims: Vec<_> = known.collect();
+    if object.kind().is_built_in() && object.owners.is_empty() {
+        claims.extend(by_own_labels(object).chain(by_instance(object)).chain(by_release(object)));
+    }
+    claims
 }
 
 /// `Kind` or `Kind.group`, also from `group/version, Kind=Kind`.
@@ -51,21 +60,39 @@ fn named_kind(text: &str) -> String {
     }
 }
 
-fn guess(object: &Object) -> Option<ParentClaim> {
-    let name = object.label("app.kubernetes.io/instance")?.to_owned();
+fn by_instance(object: &Object) -> Option<ParentClaim> {
+    let name = object.label("app.kubernetes.io/instance")?;
     let manager = object.label("app.kubernetes.io/managed-by")?;
     // Deployers write the same label, for a release that may share its name with a resource.
-    let is_deployed = || project::all().iter().any(|project| project.managed_by.has_in_any_case(manager));
-    if !object.kind().is_built_in() || !object.owners.is_empty() || is_deployed() {
-        return None;
-    }
-    Some(ParentClaim { convention: GUESS, name, namespace: None, kind: None, mark: None, only_deploys: false })
+    let is_deployed = project::all().iter().any(|project| project.managed_by.has_in_any_case(manager));
+    (!is_deployed).then(|| ParentClaim::by_name("instance label, a guess", name, Basis::Instance))
+}
+
+fn by_own_labels(object: &Object) -> impl Iterator<Item = ParentClaim> {
+    let own = object.labels().filter(|(key, _)| key.contains('/') && !key.contains("kubernetes.io/"));
+    own.map(|(key, name)| ParentClaim::by_name("the operator's label", name, Basis::OwnLabel(key.to_owned())))
+}
+
+fn by_release(object: &Object) -> Option<ParentClaim> {
+    let claim = ParentClaim::by_name("its Helm release", &helm::release_or_hook_of(object)?, Basis::Release);
+    Some(ParentClaim { namespace: helm::release_namespace(object).map(String::from), only_deploys: true, ..claim })
+}
+
+/// Whether a key such as `db.example.io/cluster-name` can name a resource of this kind.
+fn names_kind(key: &str, kind: &GroupKind) -> bool {
+    let Some((domain, word)) = key.split_once('/') else { return false };
+    let is_within = |inner: &str, outer: &str| inner.strip_suffix(outer).is_some_and(|rest| rest.ends_with('.'));
+    let word = word.to_ascii_lowercase().replace(['-', '_', '.'], "");
+    let word = word.strip_suffix("name").unwrap_or(&word);
+    (domain == &*kind.group || is_within(domain, &kind.group) || is_within(&kind.group, domain))
+        && (matches!(word, "" | "cluster" | "instance" | "owner" | "parent" | "cr")
+            || kind.kind.to_ascii_lowercase().ends_with(word))
 }
 
 /// The names by which marks may refer to an object.
 pub(super) fn names(parent: &Object) -> Vec<String> {
     let ids = marks().filter_map(|(_, mark, _)| id(mark.id.as_ref()?, parent));
-    [parent.name().to_owned()].into_iter().chain(ids).collect()
+    [parent.name().to_owned()].into_iter().chain(ids).chain(helm::release_run_by(parent)).collect()
 }
 
 fn id(rule: &ParentId, parent: &Object) -> Option<String> {
@@ -83,6 +110,15 @@ fn id(rule: &ParentId, parent: &Object) -> Option<String> {
 }
 
 impl ParentClaim {
+    fn by_name(convention: &'static str, name: &str, basis: Basis) -> Self {
+        Self { convention, name: name.to_owned(), namespace: None, kind: None, basis, only_deploys: false }
+    }
+
+    /// Whether the mark means something even while its parent is not seen.
+    pub fn stands_alone(&self) -> bool {
+        !matches!(self.basis, Basis::OwnLabel(_))
+    }
+
     pub fn leads_up(&self, child: &Object) -> bool {
         !self.only_deploys && child.kind().is_built_in()
     }
@@ -97,21 +133,31 @@ impl ParentClaim {
     /// Whether an object that goes by the claim's name is the one meant.
     pub fn fits(&self, child: &Object, parent: &Object) -> bool {
         let kind = parent.kind();
-        let is_named = parent.name() == self.name && self.mark.is_none_or(|mark| mark.groups.has(&kind.group));
-        let right_kind = match (self.mark, &self.kind) {
-            (Some(ParentMark { id: Some(rule), .. }), _) => id(rule, parent).as_ref() == Some(&self.name),
-            (Some(ParentMark { kinds: Some(kinds), .. }), _) => is_named && kinds.has(&kind.kind),
-            (_, Some(named)) => {
-                let with_group = || named.trim_end_matches('.').eq_ignore_ascii_case(&kind.to_string());
-                is_named && (named.eq_ignore_ascii_case(&kind.kind) || with_group())
-            }
-            (_, None) => is_named && !kind.is_built_in(),
+        let is_named = parent.name() == self.name;
+        let right_kind = match &self.basis {
+            Basis::Mark(ParentMark { id: Some(rule), .. }) => id(rule, parent).as_ref() == Some(&self.name),
+            Basis::Mark(mark) => is_named && mark.groups.has(&kind.group) && self.allows_kind(mark, kind),
+            Basis::Instance => is_named && !kind.is_built_in(),
+            Basis::OwnLabel(key) => is_named && !kind.is_built_in() && names_kind(key, kind),
+            Basis::Release => helm::release_run_by(parent).as_ref() == Some(&self.name),
         };
+        let is_declared = matches!(self.basis, Basis::Mark(_));
         let right_place = match (&self.namespace, parent.namespace()) {
             (Some(named), place) => place == Some(named),
-            (None, None) => self.mark.is_some(),
-            (None, place) => place == child.namespace() || self.only_deploys,
+            (None, None) => is_declared || matches!(self.basis, Basis::OwnLabel(_)),
+            (None, place) => place == child.namespace() || (is_declared && self.only_deploys),
         };
         right_kind && right_place && child.key != parent.key
+    }
+
+    fn allows_kind(&self, mark: &ParentMark, kind: &GroupKind) -> bool {
+        match (&mark.kinds, &self.kind) {
+            (Some(kinds), _) => kinds.has(&kind.kind),
+            (None, Some(named)) => {
+                named.eq_ignore_ascii_case(&kind.kind)
+                    || named.trim_end_matches('.').eq_ignore_ascii_case(&kind.to_string())
+            }
+            (None, None) => !kind.is_built_in(),
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::analysis::diagnose::trail::spec;
+use crate::analysis::family;
 use crate::analysis::store::{Resource, View};
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey, split_api_version};
@@ -36,9 +37,12 @@ fn key(resource: &Resource, namespace: Option<&str>, name: &str) -> Option<Objec
     is_name.then(|| ObjectKey::new(resource.kind.clone(), namespace, name))
 }
 
-/// What a resource's spec refers to, at any depth. Secrets and ConfigMaps are members of its family.
+/// What a resource's spec refers to: by its project's file, and else by the look of a field at any depth.
+/// Secrets and ConfigMaps are members of its family.
 pub fn in_spec(view: &View, resource: &Object) -> Vec<Dependency> {
-    let (value, mut found) = (resource.value(), Vec::new());
+    let declared = family::dependencies(view, resource).into_iter().take(MOST);
+    let mut found: Vec<_> = declared.map(|(key, field)| Dependency { key, field }).collect();
+    let (value, declared) = (resource.value(), found.len());
     spec::walk(&value["spec"], &mut |path, value| {
         // An embedded Pod template or manifest names things for its own sake.
         let is_embedded = || {
@@ -47,7 +51,8 @@ pub fn in_spec(view: &View, resource: &Object) -> Vec<Dependency> {
                 .skip(1)
                 .any(|one| matches!(one.as_field(), Some("containers" | "volumes" | "values" | "metadata")))
         };
-        if found.len() < MOST && !value.is_array() && !is_embedded() {
+        let is_declared = found.iter().take(declared).any(|known| path.starts_with(&known.field));
+        if found.len() < MOST && !value.is_array() && !is_declared && !is_embedded() {
             let key = target(view, resource, spec::name_of(path), value).filter(|key| *key != resource.key);
             let is_member = |key: &ObjectKey| key.kind.is("", "Secret") || key.kind.is("", "ConfigMap");
             found.extend(key.filter(|key| !is_member(key)).map(|key| Dependency { key, field: path.clone() }));

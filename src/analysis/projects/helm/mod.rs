@@ -24,6 +24,26 @@ pub fn release_namespace(object: &Object) -> Option<Cow<'_, str>> {
     object.annotation("meta.helm.sh/release-namespace")
 }
 
+/// The release of an object or of a hook. Helm puts no mark on a hook, but charts give it the usual label.
+pub fn release_or_hook_of(object: &Object) -> Option<Cow<'_, str>> {
+    let of_hook = || object.annotation("helm.sh/hook").and(object.label("app.kubernetes.io/instance").map(Cow::from));
+    release_name(object).or_else(of_hook)
+}
+
+/// The release that a custom resource's operator runs for it.
+pub fn release_run_by(resource: &Object) -> Option<String> {
+    if resource.kind().is_built_in() || memchr::memmem::find(&resource.json(), b"elease").is_none() {
+        return None;
+    }
+    let value = resource.value();
+    let mut fields = ["status", "spec"].into_iter().flat_map(|part| value[part].as_object()).flatten();
+    let named = fields.find_map(|(field, value)| {
+        let is_release = matches!(&**field, "helmRelease" | "helmReleaseName" | "releaseName" | "deployedRelease");
+        value.as_str().or(value["name"].as_str()).filter(|_| is_release)
+    });
+    named.or((&*resource.kind().kind == "HelmRelease").then(|| resource.name())).map(str::to_owned)
+}
+
 /// The deployers that run Helm.
 fn runners() -> impl Iterator<Item = &'static Deployer> {
     project::deployers().map(|(_, deployer)| deployer).filter(|deployer| deployer.runs.as_deref() == Some(MANAGER))
