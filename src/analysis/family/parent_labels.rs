@@ -46,7 +46,7 @@ pub(super) fn claims(object: &Object) -> Vec<ParentClaim> {
         Some(ParentClaim { convention, name, namespace, kind, basis: Basis::Mark(mark), only_deploys })
     });
     let mut claims: Vec<_> = known.collect();
-    if object.kind().is_built_in() && object.owners.is_empty() {
+    if object.owners.is_empty() {
         claims.extend(by_own_labels(object).chain(by_instance(object)).chain(by_release(object)));
     }
     claims
@@ -65,7 +65,8 @@ fn by_instance(object: &Object) -> Option<ParentClaim> {
     let manager = object.label("app.kubernetes.io/managed-by")?;
     // Deployers write the same label, for a release that may share its name with a resource.
     let is_deployed = project::all().iter().any(|project| project.managed_by.has_in_any_case(manager));
-    (!is_deployed).then(|| ParentClaim::by_name("instance label, a guess", name, Basis::Instance))
+    (object.kind().is_built_in() && !is_deployed)
+        .then(|| ParentClaim::by_name("instance label, a guess", name, Basis::Instance))
 }
 
 fn by_own_labels(object: &Object) -> impl Iterator<Item = ParentClaim> {
@@ -138,7 +139,10 @@ impl ParentClaim {
             Basis::Mark(ParentMark { id: Some(rule), .. }) => id(rule, parent).as_ref() == Some(&self.name),
             Basis::Mark(mark) => is_named && mark.groups.has(&kind.group) && self.allows_kind(mark, kind),
             Basis::Instance => is_named && !kind.is_built_in(),
-            Basis::OwnLabel(key) => is_named && !kind.is_built_in() && names_kind(key, kind),
+            // Users put such labels on resources of the same group, as on a backup, which are no children.
+            Basis::OwnLabel(key) => {
+                is_named && !kind.is_built_in() && kind.group != child.kind().group && names_kind(key, kind)
+            }
             Basis::Release => helm::release_run_by(parent).as_ref() == Some(&self.name),
         };
         let is_declared = matches!(self.basis, Basis::Mark(_));

@@ -44,10 +44,11 @@ impl Revision {
 
     /// Where the records of an object's release may be. A deployer that runs Helm keeps them beside its own resource.
     pub fn releases_of(object: &Object) -> Vec<Release> {
-        let Some(name) = super::release_name(object) else { return Vec::new() };
+        let Some(name) = super::release_or_hook_of(object) else { return Vec::new() };
+        let of_hook = || object.namespace().filter(|_| super::release_name(object).is_none()).map(String::from);
+        let own = super::release_namespace(object).map(String::from).or_else(of_hook);
         let beside = super::runners().filter_map(|runner| deployers::parent_namespace(runner, object));
-        let mut namespaces: Vec<_> =
-            super::release_namespace(object).map(String::from).into_iter().chain(beside).collect();
+        let mut namespaces: Vec<_> = own.into_iter().chain(beside).collect();
         namespaces.dedup();
         namespaces.into_iter().map(|namespace| (namespace.into(), Name::from(&*name))).collect()
     }

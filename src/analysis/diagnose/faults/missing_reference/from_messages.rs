@@ -8,7 +8,7 @@ use crate::analysis::diagnose::facts::{is_older, last_write};
 use crate::analysis::diagnose::trail::references::Dependency;
 use crate::analysis::diagnose::trail::{references, spec};
 use crate::analysis::diagnose::{Context, REACTION, words};
-use crate::analysis::family::Need;
+use crate::analysis::family::{self, Need};
 use crate::analysis::finding::{Evidence, Goal, ReadFrom, Severity};
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey, State, items, text};
@@ -25,7 +25,12 @@ pub(super) fn note(context: &Context, object: &Object, absences: &mut Absences) 
                 context.resource_of(&object.key).map_or_else(|| object.reference(), |resource| resource.reference());
             let guessed = evidence.is_none() && !object.kind().is_built_in();
             let need = Need { by: object.key.clone(), field, optional: false, guessed };
-            let absence = absences.note(key, Severity::Error, need, Some(user));
+            let severity = if object.health.state == State::Ready && evidence.is_none() {
+                Severity::Warning
+            } else {
+                Severity::Error
+            };
+            let absence = absences.note(key, severity, need, Some(user));
             match evidence.as_ref().map(|evidence| evidence.source) {
                 Some(ReadFrom::Status) => absence.blocks.push(Goal::CleanStatus(object.key.clone())),
                 Some(ReadFrom::Log) => absence.blocks.push(Goal::CleanLog(object.key.clone())),
@@ -97,6 +102,9 @@ fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> 
         State::Failed => true,
         State::Progressing => is_older(context, last_write(context, object, "spec"), REACTION),
         State::Unreported => context.scope.target() == Some(&object.key) && !object.health.is_at_rest(),
+        State::Ready if context.scope.target() == Some(&object.key) => {
+            return family::dependencies(context.view, object);
+        }
         State::Ready | State::Terminating => false,
     };
     let named = if is_judged { references::in_spec(context.view, object) } else { Vec::new() };

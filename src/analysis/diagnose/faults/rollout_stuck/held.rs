@@ -42,7 +42,12 @@ pub(super) fn finding(rollout: &Rollout, pods: &[Arc<Object>]) -> Option<Finding
         strategy_path.field("rollingUpdate").field("partition")
     };
     let reason = resource.filter(|_| !is_called_done).and_then(|resource| reason(context, resource, pods, written));
-    let finding = if let Some(reason) = reason {
+    // A hold that has a reason is the operator at work, whatever else its resource reports.
+    let awaited = |resource: &Arc<Object>| match reason {
+        Some(_) => Goal::ReconcileAll(resource.kind().clone()),
+        None => Goal::Reconcile(resource.key.clone()),
+    };
+    let finding = if let Some(reason) = &reason {
         let next = "Remove that reason, and the operator goes on by itself. Restarting the Pods by hand would skip the check that it makes.";
         rollout.finding(&format!("its operator holds the old Pods back, and says: {reason}"), next.to_owned())
     } else if !is_overdue && !is_called_done {
@@ -64,7 +69,7 @@ pub(super) fn finding(rollout: &Rollout, pods: &[Arc<Object>]) -> Option<Finding
         severity: if is_alarm { Severity::Warning } else { Severity::Info },
         managers: context.ownership(workload).holders(&path).iter().map(|entry| entry.manager.name.clone()).collect(),
         fields: vec![path],
-        waits_on: resource.map(|resource| Goal::Reconcile(resource.key.clone())).into_iter().collect(),
+        waits_on: resource.map(awaited).into_iter().collect(),
         evidence: vec![Evidence::new(ReadFrom::ManagedFields, written)],
         ..finding
     })
