@@ -24,7 +24,9 @@ resources:
   kinds: DeploymentConfig
   status:
   # A rollout waits for its deployer Pod, while the old Pods stay available.
-  - when: [{path: "status.conditions[type=Progressing].status", is: Unknown}]
+  - when:
+    - {path: "status.conditions[type=Progressing].status", is: Unknown}
+    - {path: "status.conditions[type=Available].status", is: true}
     state: progressing
     reason: RolloutPending
     message-from: status.conditions[type=Progressing].message

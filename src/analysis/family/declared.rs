@@ -13,28 +13,31 @@ use crate::model::project::{KindEntry, ReferenceFormat, ReferenceRule};
 /// The objects that a resource waits for, each with the field that names it. They may not exist, and may form a cycle.
 /// Only a whole object has any.
 pub fn dependencies(view: &View, object: &Object) -> Vec<(ObjectKey, FieldPath)> {
-    let found = declared(view, object, "dependencies", |entry| &entry.depends_on);
+    let Some(json) = custom_json(object) else { return Vec::new() };
+    let found = declared(view, (object, &json), "dependencies", |entry| &entry.depends_on);
     found.into_iter().map(|(_, key, field)| (key, field)).collect()
 }
 
 /// The objects that a resource lists as its own, each with the name of its project.
-pub(super) fn children(view: &View, object: &Object) -> Vec<(&'static str, ObjectKey)> {
-    let found = declared(view, object, "children", |entry| &entry.children);
+pub(super) fn children(view: &View, object: &Object, json: &[u8]) -> Vec<(&'static str, ObjectKey)> {
+    let found = declared(view, (object, json), "children", |entry| &entry.children);
     found.into_iter().map(|(project, key, _)| (project, key)).collect()
+}
+
+/// The JSON of a whole custom resource, which can be searched far faster than it is parsed.
+pub(super) fn custom_json(object: &Object) -> Option<Vec<u8>> {
+    (!object.kind().is_built_in() && object.detail == Detail::Full).then(|| object.json())
 }
 
 fn declared(
     view: &View,
-    object: &Object,
+    (object, json): (&Object, &[u8]),
     purpose: &str,
     rules_of: fn(&KindEntry) -> &Vec<ReferenceRule>,
 ) -> Vec<(&'static str, ObjectKey, FieldPath)> {
-    if object.kind().is_built_in() || object.detail != Detail::Full {
-        return Vec::new();
-    }
-    let (catalog, json) = (view.catalog(), object.json());
+    let catalog = view.catalog();
     let rules = about(object.kind()).flat_map(|(project, entry)| rules_of(entry).iter().map(move |it| (project, it)));
-    let rules: Vec<_> = rules.filter(|(_, rule)| rule.path.may_be_in(&json)).collect();
+    let rules: Vec<_> = rules.filter(|(_, rule)| rule.path.may_be_in(json)).collect();
     if rules.is_empty() {
         return Vec::new();
     }

@@ -1,5 +1,7 @@
 //! The labels and annotations that tie an object to its parent: those of the project files, and general readings.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use crate::analysis::projects::{has_labels, helm, parent_by, value_of};
@@ -28,16 +30,14 @@ enum Basis {
 }
 
 /// Each with its project, and whether it is a deployer's. Operators' come first.
-fn marks() -> impl Iterator<Item = (&'static str, &'static ParentMark, bool)> {
+static MARKS: LazyLock<Vec<(&str, &ParentMark, bool)>> = LazyLock::new(|| {
     let of_operators = project::all().iter().flat_map(|it| it.parent_marks.iter().map(|mark| (&*it.name, mark, false)));
-    of_operators.chain(project::deployers().flat_map(|(name, it)| it.marks.iter().map(move |mark| (name, mark, true))))
-}
+    let of_deployers = project::deployers().flat_map(|(name, it)| it.marks.iter().map(move |mark| (name, mark, true)));
+    of_operators.chain(of_deployers).collect()
+});
 
 pub(super) fn claims(object: &Object) -> Vec<ParentClaim> {
-    if object.labels().next().is_none() && object.annotation_keys().next().is_none() {
-        return Vec::new();
-    }
-    let known = marks().filter_map(|(convention, mark, only_deploys)| {
+    let known = MARKS.iter().filter_map(|&(convention, mark, only_deploys)| {
         let (namespace, name) = parent_by(mark, object)?;
         let kind = match &mark.kind_from {
             Some(mark) => Some(named_kind(&value_of(mark, object)?)),
@@ -92,7 +92,7 @@ fn names_kind(key: &str, kind: &GroupKind) -> bool {
 
 /// The names by which marks may refer to an object.
 pub(super) fn names(parent: &Object) -> Vec<String> {
-    let ids = marks().filter_map(|(_, mark, _)| id(mark.id.as_ref()?, parent));
+    let ids = MARKS.iter().filter_map(|(_, mark, _)| id(mark.id.as_ref()?, parent));
     [parent.name().to_owned()].into_iter().chain(ids).chain(helm::release_run_by(parent)).collect()
 }
 
@@ -156,7 +156,7 @@ impl ParentClaim {
 
     fn allows_kind(&self, mark: &ParentMark, kind: &GroupKind) -> bool {
         match (&mark.kinds, &self.kind) {
-            (Some(kinds), _) => kinds.has(&kind.kind),
+            (Some(kinds), _) => kinds.has_in_any_case(&kind.kind),
             (None, Some(named)) => {
                 named.eq_ignore_ascii_case(&kind.kind)
                     || named.trim_end_matches('.').eq_ignore_ascii_case(&kind.to_string())

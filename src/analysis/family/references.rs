@@ -1,7 +1,9 @@
 //! The objects that an object names: those that it needs, and those that it lists as its own.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde_json::Value;
 
 use super::{Link, declared};
@@ -53,17 +55,19 @@ pub fn pod_spec_path(kind: &GroupKind) -> Option<FieldPath> {
 }
 
 pub(super) fn of(view: &View, object: &Object) -> Vec<Reference> {
-    let children = declared::children(view, object).into_iter();
+    let json = declared::custom_json(object);
+    let children = json.iter().flat_map(|json| declared::children(view, object, json));
     let listed = children.map(|(project, key)| Reference { key, link: Link::Listed(project), need: None });
-    needed(view, object).into_iter().chain(listed).collect()
+    needed(view, object, json.as_deref()).into_iter().chain(listed).collect()
 }
 
-fn needed(view: &View, object: &Object) -> Vec<Reference> {
+fn needed(view: &View, object: &Object, custom_json: Option<&[u8]>) -> Vec<Reference> {
+    static REF: LazyLock<Finder> = LazyLock::new(|| Finder::new("Ref\""));
     let kind = object.kind();
     // A template's copies need what the template needs, or once needed it. Only claims are their own.
     let is_copy = object.controller().is_some_and(|owner| pod_spec_path(&owner.group_kind()).is_some());
     let refers = match (kind.is_built_in(), &*kind.kind) {
-        (false, _) => memchr::memmem::find(&object.json(), b"Ref\"").is_some(),
+        (false, _) => custom_json.is_some_and(|json| REF.find(json).is_some()),
         (true, "RoleBinding" | "ClusterRoleBinding") => true,
         (true, "Pod") if is_copy => object.controller().is_some_and(|owner| &*owner.kind == "StatefulSet"),
         (true, _) => !is_copy && pod_spec_path(kind).is_some(),

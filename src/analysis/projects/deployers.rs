@@ -59,5 +59,7 @@ pub fn parent_namespace(deployer: &Deployer, object: &Object) -> Option<String> 
 /// Whether resources of this kind only deploy what they are given.
 pub fn is_deployer(kind: &GroupKind) -> bool {
     let mut marks = project::deployers().flat_map(|(_, deployer)| &deployer.marks);
-    marks.any(|mark| mark.groups.has(&kind.group) && mark.kinds.as_ref().is_some_and(|kinds| kinds.has(&kind.kind)))
+    marks.any(|mark| {
+        mark.groups.has(&kind.group) && mark.kinds.as_ref().is_some_and(|kinds| kinds.has_in_any_case(&kind.kind))
+    })
 }

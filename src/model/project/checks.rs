@@ -8,15 +8,21 @@ use super::{Tests, Words};
 
 fn check_kinds(groups: &Words, kinds: Option<&Words>) -> Result<(), String> {
     require(groups.iter().all(is_group), "a group is in lower case and has no version, as in db.example.com")?;
-    require(kinds.is_none_or(|kinds| kinds.iter().all(is_kind)), "a kind begins with a capital, as in Database")
+    require(
+        kinds.is_none_or(|kinds| kinds.iter().all(is_kind)),
+        "a kind is one word that begins with a capital, as in Database",
+    )
 }
 
 fn is_group(group: &str) -> bool {
-    group.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-*".contains(c))
+    let is_label =
+        |label: &str| !label.is_empty() && label.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '*'));
+    group.is_empty() || group.split('.').all(is_label)
 }
 
 fn is_kind(kind: &str) -> bool {
     kind.starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
+        && kind.chars().all(|c| c.is_ascii_alphanumeric() || "-*".contains(c))
 }
 
 fn check_tests(tests: &Tests, roots: &[&str]) -> Result<(), String> {
@@ -46,7 +52,10 @@ impl Check for StatusRule {
 impl Check for ReferenceRule {
     fn check(&self) -> Result<(), String> {
         require(self.group.as_deref().is_none_or(is_group), "a group is in lower case and has no version")?;
-        require(self.kind.as_deref().is_none_or(is_kind), "a kind begins with a capital, as in Database")?;
+        require(
+            self.kind.as_deref().is_none_or(is_kind),
+            "a kind is one word that begins with a capital, as in Database",
+        )?;
         require(self.namespace.is_none() || self.namespace_from.is_none(), "give `namespace` or `namespace-from`")
     }
 }

@@ -11,6 +11,8 @@ mod read;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::OnceLock;
 
 pub use format::*;
@@ -45,9 +47,21 @@ pub fn all() -> &'static [Project] {
     IN_FORCE.get_or_init(built_in)
 }
 
+type Entries = Rc<[(&'static str, &'static KindEntry)]>;
+
 /// Each entry that speaks of a kind, with the name of its project.
-pub fn about<'a>(group: &'a str, kind: &'a str) -> impl Iterator<Item = (&'static str, &'static KindEntry)> + 'a {
-    entries().filter(move |(_, entry)| entry.groups.has(group) && entry.kinds.has(kind))
+pub fn about(group: &str, kind: &str) -> impl Iterator<Item = (&'static str, &'static KindEntry)> + use<> {
+    // This is asked for every object that is decoded, and objects come in runs of one kind.
+    thread_local!(static LAST: RefCell<Option<(String, String, Entries)>> = const { RefCell::new(None) });
+    let found = LAST.with_borrow_mut(|last| match last {
+        Some((last_group, last_kind, found)) if last_kind == kind && last_group == group => found.clone(),
+        _ => {
+            let found =
+                entries().filter(|(_, entry)| entry.groups.has(group) && entry.kinds.has_in_any_case(kind)).collect();
+            last.insert((group.to_owned(), kind.to_owned(), found)).2.clone()
+        }
+    });
+    (0..found.len()).map(move |at| found[at])
 }
 
 pub fn entries() -> impl Iterator<Item = (&'static str, &'static KindEntry)> {

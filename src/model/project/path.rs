@@ -1,5 +1,8 @@
 //! The paths of a project file: `spec.a.b`, `spec.list[*].name`, `status.conditions[type=Ready]`, `metadata.labels.a.io/b`.
 
+use std::sync::OnceLock;
+
+use memchr::memmem::Finder;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -29,17 +32,18 @@ pub enum Hop<'a> {
     Item(usize),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug)]
 pub struct ValuePath {
     root: String,
     rest: Vec<Stride>,
+    longest_name: OnceLock<Box<Finder<'static>>>,
 }
 
 impl ValuePath {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut strides = strides(text).unwrap_or_default().into_iter();
         match strides.next() {
-            Some(Stride::Field(root)) => Ok(Self { root, rest: strides.collect() }),
+            Some(Stride::Field(root)) => Ok(Self { root, rest: strides.collect(), longest_name: OnceLock::new() }),
             _ => Err(format!("{text:?} is not a path such as spec.a, spec.list[*].a or status.conditions[type=Ready]")),
         }
     }
@@ -68,8 +72,11 @@ impl ValuePath {
 
     /// A quick test on an object's JSON: false means that the path finds nothing in it.
     pub fn may_be_in(&self, json: &[u8]) -> bool {
-        let mut names = self.rest.iter().filter_map(Stride::field);
-        names.all(|name| !name.is_ascii() || memchr::memmem::find(json, name.as_bytes()).is_some())
+        let finder = self.longest_name.get_or_init(|| {
+            let names = self.rest.iter().filter_map(Stride::field).filter(|name| name.is_ascii());
+            Finder::new(names.max_by_key(|name| name.len()).unwrap_or_default()).into_owned().into()
+        });
+        finder.find(json).is_some()
     }
 
     /// Every value there that is not null, with the way to it.

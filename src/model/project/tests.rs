@@ -37,6 +37,7 @@ fn a_mistake_gives_its_own_line() {
         ("  kinds:", 6, "expected a word"),
         ("  kinds: []", 6, "must not be empty"),
         ("  kinds: databases", 5, "begins with a capital"),
+        ("  kinds: Database.b.io", 5, "one word"),
         ("- groups: c.io/v1", 6, "no version"),
         ("- kinds: C", 6, "missing field `groups`"),
         ("  harmless:\n  - status.a\n  - status..b", 8, "is not a path"),

@@ -12,6 +12,9 @@ use crate::model::project::{self, KindEntry, StatedState, StatusRule};
 pub(super) fn read(subject: &StatusInput, general: impl Fn(&Value) -> Status) -> Status {
     let entries = project::about(&subject.kind.group, &subject.kind.kind).map(|(_, entry)| entry);
     let entries: Vec<_> = entries.filter(|entry| !entry.status.is_empty() || !entry.harmless.is_empty()).collect();
+    if entries.is_empty() {
+        return general(subject.status);
+    }
     let found = match without_harmless(&entries, subject.status) {
         Some(rest) => general(&rest),
         None => general(subject.status),
