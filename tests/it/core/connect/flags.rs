@@ -44,15 +44,16 @@ fn flags_may_be_empty_or_repeated_and_may_stand_for_the_whole_kubeconfig() {
 #[test]
 fn flags_shape_the_request() {
     let admin = with_map("connect-headers");
-    let stub = Stub::https(&admin, |_| (403, json!({})));
-    let proxy = Stub::proxy(&stub.address.to_string());
-    configure(&admin, |cluster, user| {
-        *cluster = json!({"server": format!("https://{}", stub.address), "certificate-authority": "../stub.crt",
-            "proxy-url": format!("http://{}", proxy.address)});
-        *user = json!({"username": "anna", "password": "old"});
-    });
+    // Each run has a stub of its own, since a request that it gave up on may be logged after it has ended.
     let sent = |flags: &str| {
-        stub.take();
+        let stub = Stub::https(&admin, |_| (403, json!({})));
+        let proxy = Stub::proxy(&stub.address.to_string());
+        configure(&admin, |cluster, user| {
+            *cluster = json!({"server": format!("https://{}", stub.address), "certificate-authority": "../stub.crt",
+                "proxy-url": format!("http://{}", proxy.address)});
+            *user = json!({"username": "anna", "password": "old"});
+        });
+        let flags = flags.replace("STUB", &stub.address.to_string());
         admin.operand(&format!("tree cm/a {flags}")).exits(2).never_says("hunter2");
         stub.take().remove(0)
     };
@@ -60,8 +61,8 @@ fn flags_shape_the_request() {
     assert_eq!(sent("--disable-compression").header("accept-encoding"), None);
     assert_eq!(sent("--username bob --password hunter2").header("authorization"), Some("Basic Ym9iOmh1bnRlcjI="));
     assert_eq!(sent("--token t").header("authorization"), Some("Bearer t"));
-    let in_url = format!("--server https://bob:hunter2@{}", stub.address);
-    assert_eq!(sent(&in_url).header("authorization"), Some("Basic Ym9iOmh1bnRlcjI="));
+    let in_url = "--server https://bob:hunter2@STUB";
+    assert_eq!(sent(in_url).header("authorization"), Some("Basic Ym9iOmh1bnRlcjI="));
     let head = sent("--as bob --as-uid 7 --as-user-extra a/b=1 --as-user-extra a/b=x=2").head;
     for line in ["user: bob", "uid: 7", "extra-a%2fb: 1", "extra-a%2fb: x=2"] {
         assert!(head.contains(&format!("impersonate-{line}\r\n")), "{head}");
