@@ -10,4 +10,5 @@ mod releases;
 mod rules;
 mod scene;
 mod timeline;
+mod trail;
 mod writers;

@@ -53,7 +53,10 @@ impl Scene {
         let complete = |text: &str| {
             let mut value = kubectl_operand::model::yaml::value(text).unwrap();
             value["metadata"]["uid"] = value["metadata"]["name"].clone();
-            if !value["kind"].as_str().unwrap().starts_with("Cluster") || value["kind"] == "ClusterServiceVersion" {
+            let kind = value["kind"].as_str().unwrap();
+            if !(kind.starts_with("Cluster") || ["Node", "APIService"].contains(&kind))
+                || kind == "ClusterServiceVersion"
+            {
                 value["metadata"]["namespace"] = "a".into();
             }
             value

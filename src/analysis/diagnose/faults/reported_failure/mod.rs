@@ -1,5 +1,6 @@
 //! `reported-failure`: an object, or its operator, says in its own words that it is failing.
 
+mod claim;
 pub mod logged;
 mod named;
 
@@ -30,7 +31,7 @@ impl Rule for ReportedFailure {
             means: "A resource, or its operator, says in its own words what is wrong, and nothing that was read lies \
                 behind that. The finding quotes those words.",
             found: "From [its status](families.md#when-it-is-a-finding), or from an error that the operator keeps \
-                logging while a change waits. A failed resize counts, and so does a failed built-in object that \
+                logging while a change waits. A resize that has failed or has taken 10 minutes counts, and so does a failed built-in object that \
                 you asked about. A failed run, such as a backup, is a record: it is `info` unless you asked about \
                 it.",
             action: "Remove the cause that the message names.",
@@ -49,7 +50,11 @@ impl Rule for ReportedFailure {
             }
             _ => None,
         });
-        found.chain(failed_built_ins(context).map(|object| built_in(context, object))).collect()
+        let built_ins = judged_built_ins(context).filter_map(|object| match object.health.state {
+            State::Failed => Some(built_in(context, object)),
+            _ => claim::not_grown(context, object),
+        });
+        found.chain(built_ins).collect()
     }
 }
 
@@ -58,14 +63,15 @@ const LONGEST_SUMMARY: usize = 440;
 const LONGEST_EVIDENCE: usize = 4000;
 
 /// Those whose failure no other rule looks for: the one that was asked about, and a Pod or claim that cannot be resized.
-fn failed_built_ins<'c>(context: &'c Context) -> impl Iterator<Item = &'c Arc<Object>> {
+fn judged_built_ins<'c>(context: &'c Context) -> impl Iterator<Item = &'c Arc<Object>> {
     // A StatefulSet's claims are only needed by its family.
     let members = context.families.iter().flat_map(|family| &family.members);
     let is_claim = |object: &Object| object.kind().is("", "PersistentVolumeClaim");
     let claims = members.filter_map(|member| member.lookup.object()).filter(move |object| is_claim(object));
     let mut seen = HashSet::new();
     context.objects.iter().chain(claims).filter(move |object| {
-        if object.health.state != State::Failed || !object.kind().is_built_in() || &*object.kind().group == "apps" {
+        let may_have_failed = object.health.state == State::Failed || is_claim(object);
+        if !may_have_failed || !object.kind().is_built_in() || &*object.kind().group == "apps" {
             return false;
         }
         let is_target = context.scope.target() == Some(&object.key);

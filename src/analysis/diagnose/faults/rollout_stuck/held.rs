@@ -49,7 +49,9 @@ pub(super) fn finding(rollout: &Rollout, pods: &[Arc<Object>]) -> Option<Finding
     };
     let finding = if let Some(reason) = &reason {
         let next = "Remove that reason, and the operator goes on by itself. Restarting the Pods by hand would skip the check that it makes.";
-        rollout.finding(&format!("its operator holds the old Pods back, and says: {reason}"), next.to_owned())
+        let finding =
+            rollout.finding(&format!("its operator holds the old Pods back, and says: {reason}"), next.to_owned());
+        finding.blocking(resource.map(|resource| Goal::Ready(resource.key.clone())))
     } else if !is_overdue && !is_called_done {
         return None;
     } else if is_on_delete {

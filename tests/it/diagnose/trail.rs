@@ -1,0 +1,222 @@
+//! The trail from a resource to its relatives, its Pods and what those wait for. Each fault has a look-alike that is none.
+
+use kubectl_operand::analysis::finding::Finding;
+
+use super::scene::Scene;
+
+const LONG_AGO: &str = "'2030-01-01T09:00:00Z'";
+const OWNED: &str = "ownerReferences: [{apiVersion: x.example/v1, kind: Thing, name: t, uid: t, controller: true}]";
+
+/// Thing `t`, whose spec was written three hours ago.
+fn thing(spec: &str, status: &str) -> String {
+    format!(
+        "{{apiVersion: x.example/v1, kind: Thing, spec: {{{spec}}}, status: {{{status}}},
+          metadata: {{name: t, generation: 2, creationTimestamp: {LONG_AGO}, managedFields: [
+            {{manager: sync, operation: Apply, time: {LONG_AGO}, fieldsV1: {{'f:spec': {{'f:size': {{}}}}}}}}]}}}}"
+    )
+}
+
+fn ready(truth: &str, reason: &str, message: &str) -> String {
+    format!(
+        "observedGeneration: 2, conditions: [
+          {{type: Ready, status: '{truth}', reason: {reason}, message: '{message}', lastTransitionTime: {LONG_AGO}}}]"
+    )
+}
+
+fn unready() -> String {
+    ready("False", "NotReady", "")
+}
+
+/// Pod `p`, which has not been ready for three hours.
+fn pod(metadata: &str, spec: &str, status: &str) -> String {
+    format!(
+        "{{apiVersion: v1, kind: Pod, metadata: {{name: p, creationTimestamp: {LONG_AGO}, {metadata}}}, spec: {{{spec}}},
+          status: {{conditions: [{{type: Ready, status: 'False', lastTransitionTime: {LONG_AGO}}}], {status}}}}}"
+    )
+}
+
+fn warning(reason: &str, message: &str) -> String {
+    format!(
+        "{{apiVersion: v1, kind: Event, metadata: {{name: {reason}}}, type: Warning, reason: {reason}, message: '{message}',
+          count: 40, firstTimestamp: {LONG_AGO}, lastTimestamp: '2030-01-01T11:59:00Z',
+          involvedObject: {{apiVersion: v1, kind: Pod, namespace: a, name: p, uid: p}}}}"
+    )
+}
+
+fn alarms(objects: &[&str]) -> Vec<Finding> {
+    Scene::of(&objects.join("\n---\n")).alarms_of_thing()
+}
+
+#[track_caller]
+fn first(objects: &[&str], code: &str, name: &str, words: &[&str]) {
+    let alarms = alarms(objects);
+    let found = alarms.first().expect("no alarm");
+    assert_eq!((found.code.0, &*found.object.name), (code, name), "{}", found.summary);
+    let said = format!("{} {}", found.summary, found.next);
+    words.iter().for_each(|word| assert!(said.contains(word), "no {word:?} in {said}"));
+}
+
+#[track_caller]
+fn none(objects: &[&str], code: &str) {
+    let alarms = alarms(objects);
+    let mut all = alarms.iter().flat_map(Finding::chain).map(|(_, finding)| finding);
+    assert_eq!(all.find(|finding| finding.code.0 == code).map(|finding| &finding.summary), None);
+}
+
+#[test]
+fn a_pod_tells_what_it_waits_for() {
+    let thing = thing("image: 'db:9', resources: {limits: {memory: 1Gi}}", &unready());
+    let container = "containers: [{name: c, image: 'db:9', resources: {limits: {memory: 1024Mi}}}]";
+    let check = |phase: &str, state: &str, events: &[&str], words: &[&str]| {
+        let pod = pod(OWNED, container, &format!("phase: {phase}, containerStatuses: [{{name: c, {state}}}]"));
+        first(&[&[&*thing, &*pod], events].concat(), "rollout-stuck", "p", words);
+    };
+    let crashing = |last: &str| {
+        format!(
+            "restartCount: 9, state: {{waiting: {{reason: CrashLoopBackOff}}}}, lastState: {{terminated: {{{last}}}}}"
+        )
+    };
+    let pull = warning("Failed", "Failed to pull image \"db:9\": manifest unknown");
+    check("Pending", "state: {waiting: {reason: ImagePullBackOff}}", &[&pull], &["manifest unknown", ".spec.image"]);
+    check("Running", &crashing("reason: OOMKilled, exitCode: 137"), &[], &["1024Mi", ".spec.resources.limits.memory"]);
+    check("Running", &crashing("exitCode: 1, message: 'FATAL: data is of version 8'"), &[], &["data is of version 8"]);
+    let probe = warning("Unhealthy", "Liveness probe failed: connection refused");
+    let killed = warning("Killing", "Container c failed liveness probe, will be restarted");
+    check("Running", &crashing("exitCode: 143"), &[&probe, &killed], &["killed by its probe", "connection refused"]);
+    let mount = warning("FailedAttachVolume", "Multi-Attach error for volume \"v\"");
+    check("Pending", "state: {waiting: {reason: ContainerCreating}}", &[&mount], &["Multi-Attach"]);
+    let unready = warning("Unhealthy", "Readiness probe failed: statuscode: 503");
+    check("Running", "ready: false, state: {running: {}}", &[&unready], &["503"]);
+}
+
+#[test]
+fn a_child_is_found_by_the_operators_own_label_or_its_helm_release() {
+    let broken = |metadata: &str| {
+        let waiting = "phase: Pending, containerStatuses: [{name: c, state: {waiting: {reason: ImagePullBackOff}}}]";
+        pod(metadata, "containers: [{name: c, image: 'db:9'}]", waiting)
+    };
+    let thing = thing("", &format!("helmRelease: db-t, {}", unready()));
+    let release =
+        |name| format!("annotations: {{meta.helm.sh/release-name: {name}, meta.helm.sh/release-namespace: a}}");
+    for tie in ["labels: {x.example/cluster-name: t}", "labels: {db.x.example/thing: t}", &release("db-t")] {
+        first(&[&thing, &broken(tie)], "rollout-stuck", "p", &[]);
+    }
+    for other in
+        ["labels: {y.example/cluster: t}", "labels: {x.example/team: t}", "labels: {cluster: t}", &release("t")]
+    {
+        none(&[&thing, &broken(other)], "rollout-stuck");
+    }
+}
+
+#[test]
+fn a_reference_leads_to_what_is_missing_or_failing() {
+    let issuer = |name: &str, status: &str| {
+        format!(
+            "{{apiVersion: x.example/v1, kind: Issuer, metadata: {{name: {name}, generation: 2}}, status: {{{status}}}}}"
+        )
+    };
+    let thing = thing("issuerRef: {name: ca}", &ready("False", "Pending", "Waiting for the issuer"));
+    first(&[&thing, &issuer("other", "")], "missing-reference", "ca", &[]);
+    let failing = issuer("ca", &ready("False", "ErrRegister", "the address is not valid"));
+    first(&[&thing, &failing], "reported-failure", "ca", &["the address is not valid"]);
+    first(&[&thing, &issuer("ca", &ready("True", "Verified", ""))], "reported-failure", "t", &[]);
+}
+
+#[test]
+fn a_dead_node_explains_the_pod_on_it() {
+    let node = |truth: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Node, metadata: {{name: n1}}, status: {{conditions: [{{type: Ready, status: '{truth}',
+              message: Kubelet stopped posting node status., lastTransitionTime: {LONG_AGO}}}]}}}}"
+        )
+    };
+    let (thing, pod) = (thing("", &unready()), pod(OWNED, "nodeName: n1", "phase: Running"));
+    first(&[&thing, &pod, &node("Unknown")], "node-down", "n1", &["Kubelet stopped"]);
+    none(&[&thing, &pod, &node("True")], "node-down");
+}
+
+#[test]
+fn a_budget_is_the_cause_only_while_it_allows_no_eviction() {
+    let said = "Cannot evict pod as it would violate the pod''s disruption budget.";
+    let thing = thing("", &ready("False", "DrainFailed", said));
+    let pod = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: p, labels: {{app: db}}, {OWNED}}}}}");
+    let budget = |allowed: u8| {
+        format!(
+            "{{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {{name: b}}, spec: {{selector: {{matchLabels: {{app: db}}}}}},
+              status: {{disruptionsAllowed: {allowed}, currentHealthy: 1, desiredHealthy: 1, expectedPods: 1}}}}"
+        )
+    };
+    first(&[&thing, &pod, &budget(0)], "disruption-blocked", "b", &["Add a replica"]);
+    none(&[&thing, &pod, &budget(1)], "disruption-blocked");
+}
+
+#[test]
+fn a_resource_that_no_selector_takes_is_not_used() {
+    let server = |name: &str, labels: &str| {
+        format!(
+            "{{apiVersion: x.example/v1, kind: Server, metadata: {{name: {name}}}, spec: {{thingSelector: {{{labels}}}}}}}"
+        )
+    };
+    let (thing, picky) = (thing("", ""), server("s", "matchLabels: {team: a}"));
+    first(&[&thing, &picky], "not-selected", "t", &["team=a", "thingSelector"]);
+    none(&[&thing, &picky, &server("all", "")], "not-selected");
+}
+
+#[test]
+fn a_fixed_name_that_another_resource_holds_is_taken() {
+    let thing = thing("headService: {metadata: {name: head}}", &unready());
+    let service = |owner: &str| {
+        let owned = OWNED.replace("name: t, uid: t", &format!("name: {owner}, uid: {owner}"));
+        format!("{{apiVersion: v1, kind: Service, metadata: {{name: head, {owned}}}}}")
+    };
+    first(&[&thing, &service("old")], "name-taken", "head", &["Thing old", ".spec.headService.metadata.name"]);
+    none(&[&thing, &service("t")], "name-taken");
+}
+
+#[test]
+fn a_service_that_is_called_and_selects_nothing_is_empty() {
+    let thing = thing("", &ready("True", "Running", ""));
+    let service = format!(
+        "{{apiVersion: v1, kind: Service, metadata: {{name: head, {OWNED}}}, spec: {{selector: {{role: head}}}}}}"
+    );
+    let worker = |role: &str, calls: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: p, labels: {{role: {role}}}, {OWNED}}},
+              spec: {{containers: [{{name: c, args: ['tcp://{calls}.a.svc:80']}}]}}}}"
+        )
+    };
+    first(&[&thing, &service, &worker("worker", "head")], "service-empty", "head", &["role=head"]);
+    none(&[&thing, &service, &worker("head", "head")], "service-empty");
+    none(&[&thing, &service, &worker("worker", "other")], "service-empty");
+}
+
+#[test]
+fn an_image_that_no_child_took_is_an_ignored_change() {
+    let thing = thing("image: 'db:9'", &ready("True", "Running", ""));
+    let child = |image: &str| {
+        format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: db, {OWNED}}},
+              spec: {{replicas: 1, template: {{spec: {{containers: [{{name: c, image: '{image}'}}]}}}}}},
+              status: {{replicas: 1, readyReplicas: 1, availableReplicas: 1, updatedReplicas: 1}}}}"
+        )
+    };
+    first(&[&thing, &child("db:8")], "change-ignored", "t", &["db:9", "db:8"]);
+    for same in ["db:9", "mirror.example/db:9", "db:9-alpine", "db@sha256:0a"] {
+        none(&[&thing, &child(same)], "change-ignored");
+    }
+}
+
+#[test]
+fn a_claim_that_has_not_grown_is_a_cause() {
+    let thing = thing("", &ready("True", "Running", ""));
+    let claim = |capacity: &str, asked_at: &str| {
+        format!(
+            "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data, {OWNED}, managedFields: [
+                {{manager: op, operation: Update, time: {asked_at}, fieldsV1: {{'f:spec': {{'f:resources': {{}}}}}}}}]}},
+              spec: {{resources: {{requests: {{storage: 20Gi}}}}}}, status: {{phase: Bound, capacity: {{storage: {capacity}}}}}}}"
+        )
+    };
+    first(&[&thing, &claim("10Gi", LONG_AGO)], "reported-failure", "data", &["20Gi", "10Gi"]);
+    none(&[&thing, &claim("10Gi", "'2030-01-01T11:59:00Z'")], "reported-failure");
+    none(&[&thing, &claim("25Gi", LONG_AGO)], "reported-failure");
+}
