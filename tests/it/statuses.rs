@@ -100,14 +100,17 @@ fn health_work_and_rest_raise_no_alarm() {
 
 #[test]
 fn not_ready_is_an_alarm_unless_an_update_is_young_and_moving() {
-    let mut unready = condition("Ready", "False", "PodsNotReady", "");
-    unready["lastTransitionTime"] = "2030-01-01T12:00:00Z".into();
-    let resource = thing("t", json!({"conditions": [unready]}));
-    let starting = child("batch/v1", "Job", json!({"active": 1}));
-    let (soon, late) = (clock("2030-01-01T12:03:00Z"), clock("2030-01-01T12:30:00Z"));
-    run(&[resource.clone(), starting.clone(), soon.clone()], "why thing/t").exits(0);
-    run(&[resource.clone(), soon], "why thing/t").exits(1).says("PodsNotReady");
-    run(&[resource, starting, late], "why thing/t").exits(1).says("PodsNotReady");
+    for status in ["False", "Degraded"] {
+        let mut unready =
+            condition("Available", status, "PodsNotReady", "pod t-1: containers with unready status: [t]");
+        unready["lastTransitionTime"] = "2030-01-01T12:00:00Z".into();
+        let resource = thing("t", json!({"conditions": [unready]}));
+        let starting = child("batch/v1", "Job", json!({"active": 1}));
+        let (soon, late) = (clock("2030-01-01T12:03:00Z"), clock("2030-01-01T12:30:00Z"));
+        run(&[resource.clone(), starting.clone(), soon.clone()], "why thing/t").exits(0);
+        run(&[resource.clone(), soon], "why thing/t").exits(1).says("PodsNotReady");
+        run(&[resource, starting, late], "why thing/t").exits(1).says("PodsNotReady");
+    }
 }
 
 #[test]

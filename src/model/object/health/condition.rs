@@ -52,10 +52,12 @@ struct ConditionReading<'a> {
 }
 
 fn read_type(kind: &str) -> (Sense, Weight) {
-    let without_domain = kind.rsplit('/').next().unwrap_or(kind);
+    let without_domain = kind.rsplit(['/', '.']).next().unwrap_or(kind);
     let mut names = words(without_domain).filter(|word| !word.is_any(&["not", "is", "in", "has"]));
     let weight = match (names.next(), names.next()) {
-        (Some(word), None) if word.is_any(&["ready", "available", "healthy", "succeeded"]) => Weight::Summary,
+        (Some(word), None) if word.is_any(&["ready", "available", "healthy", "succeeded", "successful"]) => {
+            Weight::Summary
+        }
         (Some(word), _) if word.text().starts_with("reconcil") => Weight::Whole,
         (Some(_), None) => Weight::Whole,
         _ => Weight::Slight,
@@ -70,6 +72,11 @@ impl ConditionReading<'_> {
 
     fn message(&self) -> Tone {
         phrase::of_sentences(text(&self.value["message"]))
+    }
+
+    fn severity(&self) -> Tone {
+        let stated = ["severity", "category", "level"].iter().find_map(|key| self.value.get(key));
+        stated.map_or(Tone::Neutral, |severity| phrase::of_label(text(severity)))
     }
 
     /// `Upgradeable`, `UpdateAvailable` and `DisruptionAllowed` tell what may be done, and not how the object is.
@@ -88,6 +95,7 @@ impl ConditionReading<'_> {
         let is_whole = self.weight >= Weight::Whole;
         match tone {
             Tone::Fault => Some((Claim::Failed, Weight::Whole)),
+            Tone::Lack if self.severity() == Tone::Warning => Some((Claim::Unready, Weight::Slight)),
             Tone::Lack if is_whole => Some((Claim::Failed, Weight::Whole)),
             Tone::Lack if text(&self.value["message"]).is_empty() => Some((Claim::Failed, Weight::Aside)),
             Tone::Lack => Some((Claim::Failed, Weight::Side)),
@@ -102,12 +110,16 @@ impl ConditionReading<'_> {
                 _ if is_whole || self.ends_in_work() => Some((Claim::Working, self.weight.max(Weight::Side))),
                 _ => None,
             },
+            // It was stopped by a fault, and not by its owner.
+            Tone::Suspended if self.reason() >= Tone::Lack => Some((Claim::Failed, Weight::Side)),
+            Tone::Idle if is_whole && self.reason() == Tone::Fault => Some((Claim::Failed, Weight::Side)),
             Tone::Suspended => Some((Claim::Suspended, self.weight.max(Weight::Side))),
             Tone::Idle if is_whole => Some((Claim::Idle, Weight::Slight)),
             Tone::Good | Tone::Done if self.ends_in_failure() => Some((Claim::Failed, self.weight.max(Weight::Side))),
             // What runs may be the reconciliation, and not the thing itself.
             Tone::Good
-                if self.kind == "Running" && phrase::of_sentences(text(&self.value["message"])) == Tone::Busy =>
+                if self.kind == "Running"
+                    && (self.message() == Tone::Busy || text(&self.value["message"]).ends_with("reconciliation")) =>
             {
                 (text(&self.value["reason"]) == self.kind).then_some((Claim::Working, Weight::Slight))
             }
@@ -116,24 +128,38 @@ impl ConditionReading<'_> {
             Tone::Neutral | Tone::Step if self.ends_in_failure() && !self.is_ability() => {
                 Some((Claim::Failed, Weight::Side))
             }
+            Tone::Neutral if self.is_ability() => None,
+            // A type of unknown words is read by what is said with it.
+            Tone::Neutral => match self.reason() {
+                Tone::Neutral if phrase::opens_with_fault(text(&self.value["message"])) => {
+                    Some((Claim::Failed, Weight::Slight))
+                }
+                Tone::Busy if self.value["reason"] != self.kind => Some((Claim::Unfinished, Weight::Aside)),
+                _ if self.severity() == Tone::Fault => Some((Claim::Failed, Weight::Side)),
+                _ => None,
+            },
             _ => None,
         }
     }
 
     /// `NodesUpdating` tells of work, and `ScalingLimited` does not.
     fn ends_in_work(&self) -> bool {
-        let last = words(self.kind).last().and_then(|word| vocabulary::sense(word.text()));
+        let last = words(self.kind).filter(|word| !word.is_any(&["up", "down", "in", "out"])).last();
+        let last = last.and_then(|word| vocabulary::sense(word.text()));
         self.kind.starts_with("Rolling")
             || last.is_some_and(|sense| matches!(sense.affirmed, Tone::Busy | Tone::Retrying))
     }
 
     fn ends_in_failure(&self) -> bool {
-        let reason = text(&self.value["reason"]);
-        ["Failed", "Failure", "Error"].iter().any(|end| reason.ends_with(end)) && self.reason() == Tone::Fault
+        phrase::names_fault(text(&self.value["reason"]))
     }
 
     fn denied(&self) -> Option<(Claim, Weight)> {
         match self.sense.affirmed {
+            // Its words are left over from a failure, or it is false by mistake.
+            Tone::Fault if self.ends_in_failure() && self.message() == Tone::Fault => {
+                Some((Claim::Failed, Weight::Aside))
+            }
             Tone::Fault if self.weight >= Weight::Whole => Some((Claim::NotFailing, Weight::Whole)),
             Tone::Clear if self.sense.denied >= Tone::Lack => self.holding(self.sense.denied),
             _ if self.is_ability() => (self.reason() == Tone::Fault).then_some((Claim::Failed, Weight::Slight)),
@@ -142,10 +168,23 @@ impl ConditionReading<'_> {
             Tone::Done if self.sense.denied == Tone::Unmet => self.unmet(Claim::Unfinished),
             Tone::Good | Tone::Done => self.unmet(Claim::Unready),
             Tone::Step => self.unmet(Claim::Unfinished),
-            Tone::Busy | Tone::Neutral if self.reason() == Tone::Fault => Some((Claim::Failed, Weight::Side)),
+            Tone::Busy | Tone::Idle | Tone::Neutral if self.reason() == Tone::Fault => {
+                Some((Claim::Failed, Weight::Side))
+            }
             Tone::Busy if self.kind == "Progressing" && self.reason() == Tone::Lack => {
                 Some((Claim::Lacking, Weight::Side))
             }
+            Tone::Neutral => match self.reason() {
+                Tone::Neutral | Tone::Unmet | Tone::Lack if self.message() == Tone::Fault => {
+                    Some((Claim::Failed, Weight::Slight))
+                }
+                Tone::Lack => Some((Claim::Lacking, Weight::Slight)),
+                Tone::Busy => Some((Claim::Unfinished, Weight::Aside)),
+                Tone::Neutral | Tone::Unmet if self.sense.denied == Tone::Neutral => {
+                    Some((Claim::Unknown, Weight::Aside))
+                }
+                _ => None,
+            },
             _ => None,
         }
     }
@@ -157,7 +196,8 @@ impl ConditionReading<'_> {
         if severity == "Info" && self.weight < Weight::Whole {
             return None;
         }
-        if severity == "Error" || reason == Tone::Fault {
+        // What is not valid for want of something is invalid, whatever work goes on.
+        if severity == "Error" || reason == Tone::Fault || reason == Tone::Lack && self.kind == "Valid" {
             return Some((Claim::Failed, weight.max(Weight::Side)));
         }
         let has_ended = words(text(&self.value["reason"])).any(|word| word.is_any(&["completed", "finished"]));
@@ -170,6 +210,7 @@ impl ConditionReading<'_> {
             (Tone::Busy, _) => Claim::Working,
             _ if severity == "Info" => Claim::Working,
             (Tone::Lack, _) | (_, Tone::Lack) => Claim::Lacking,
+            (Tone::Neutral | Tone::Step, Tone::Busy) => Claim::Working,
             (Tone::Retrying, _) => Claim::Unfinished,
             _ => plain,
         };
@@ -180,9 +221,14 @@ impl ConditionReading<'_> {
     fn open(&self, status: Tone) -> Option<(Claim, Weight)> {
         let weight = self.weight.min(Weight::Whole);
         match status {
+            // Partly available is what an ordinary roll looks like.
+            _ if self.sense.affirmed == Tone::Good && self.value["status"] == "Degraded" => self.unmet(Claim::Unready),
             Tone::Fault | Tone::Lack => Some((Claim::Failed, weight.max(Weight::Side))),
             _ if self.sense.affirmed == Tone::Busy && self.reason() == Tone::Suspended => {
                 Some((Claim::Suspended, weight))
+            }
+            _ if self.sense.affirmed == Tone::Step && self.message() == Tone::Fault => {
+                Some((Claim::Failed, Weight::Aside))
             }
             _ if !matches!(self.sense.affirmed, Tone::Good | Tone::Done) => None,
             Tone::Good | Tone::Done => Some((Claim::Ready, self.weight)),

@@ -3,35 +3,42 @@
 use super::memory::Memory;
 use super::phrase::{Word, words};
 
-pub(super) const PHASES: &[&str] =
-    &["phase", "state", "status", "health", "result", "outcome", "compliant", "compliance"];
-const ERRORS: &[&str] = &["error", "errors", "err", "failure", "failures", "exception"];
-const EXPLANATIONS: &[&str] = &["message", "msg", "description", "details", "detail", "reason"];
-const READY: &[&str] = &["ready", "available", "healthy"];
-/// Below these words are copies of settings and records of the past, and not how the object is now.
-const ELSEWHERE: &[&str] = &[
-    "history",
-    "previous",
-    "prev",
-    "old",
-    "desired",
-    "target",
-    "expected",
-    "requested",
-    "spec",
-    "template",
-    "labels",
-    "annotations",
-    "parameters",
-    "params",
-    "values",
-    "inputs",
-    "outputs",
-    "events",
-    "max",
-    "ignore",
-    "on",
+pub(super) const PHASES: &[&str] = &[
+    "phase",
+    "state",
+    "status",
+    "health",
+    "result",
+    "outcome",
+    "compliant",
+    "compliance",
+    "stage",
+    "progress",
+    "verdict",
+    "conclusion",
 ];
+const ERRORS: &[&str] = &[
+    "error",
+    "errors",
+    "err",
+    "failure",
+    "failures",
+    "exception",
+    "errormsg",
+    "errmsg",
+    "problem",
+    "problems",
+    "issues",
+];
+const EXPLANATIONS: &[&str] = &["message", "msg", "description", "details", "detail", "reason", "info"];
+const READY: &[&str] = &["ready", "available", "healthy"];
+const SETTINGS: &[&str] = &["level", "severity", "policy", "action", "mode", "strategy", "type", "kind", "name"];
+/// With these words first or last, a key holds the past or a wish, and not how the object is now.
+const ELSEWHEN: &[&str] =
+    &["history", "previous", "prev", "old", "desired", "target", "expected", "requested", "max", "ignore", "on"];
+/// With these last, it holds a copy of settings or of data.
+const COPIES: &[&str] =
+    &["spec", "template", "labels", "annotations", "parameters", "params", "values", "inputs", "outputs", "events"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum KeyRole {
@@ -43,6 +50,8 @@ pub(super) enum KeyRole {
     Phase,
     /// `readyReplicas`, if it is a number.
     Ready,
+    /// `logLevel` or `reason`: a word of failure in it is no phase.
+    Text,
     Other,
 }
 
@@ -66,16 +75,18 @@ impl StatusKey {
     fn read(name: &str) -> Self {
         let (first, last) = (words(name).next().unwrap_or_default(), words(name).last().unwrap_or_default());
         let has = |any| words(name).any(|word| word.is_any(any));
-        let role = if first.is_any(ELSEWHERE) || last.is_any(ELSEWHERE) {
+        let role = if first.is_any(ELSEWHEN) || last.is_any(ELSEWHEN) || last.is_any(COPIES) {
             KeyRole::Elsewhere
         } else if last.is_any(&["conditions", "condition"]) {
             KeyRole::Conditions
         } else if last.is_any(ERRORS) || last.is_any(EXPLANATIONS) && (has(ERRORS) || has(&["failed"])) {
             KeyRole::Error
-        } else if last.is_any(PHASES) {
+        } else if last.is_any(PHASES) || has(PHASES) && last.is_any(&["name", "text", "summary"]) {
             KeyRole::Phase
         } else if has(READY) {
             KeyRole::Ready
+        } else if last.is_any(SETTINGS) || last.is_any(EXPLANATIONS) {
+            KeyRole::Text
         } else {
             KeyRole::Other
         };

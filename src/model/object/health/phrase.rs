@@ -78,6 +78,7 @@ fn listen(words: impl Iterator<Item = Word>, mut hear: impl FnMut(Sense)) -> boo
             continue;
         };
         let is_denied = match negation.take() {
+            Some((zero, passed)) if zero.is_any(&["0", "zero", "none"]) => passed < REACH,
             // `NoSyncErrors` denies errors, and `NoMatchError` is one.
             Some((_, 1..)) if sense.affirmed >= Tone::Lack && !word.text().ends_with('s') => false,
             Some((_, passed)) => passed < REACH,
@@ -113,11 +114,12 @@ fn read_label(label: &str) -> Tone {
     with_guess(label, if is_denial { tone.max(Tone::Unmet) } else { tone })
 }
 
-/// A label that opens with an unknown activity tells of work under way.
+/// A label that opens or ends with an unknown activity tells of work under way.
 fn with_guess(label: &str, tone: Tone) -> Tone {
     let is_activity = |word: Word| vocabulary::is_activity(word.text()) && vocabulary::sense(word.text()).is_none();
     let is_open = tone < Tone::Good || tone == Tone::Unmet || tone == Tone::Good && label.contains(' ');
-    if is_open && words(label).next().is_some_and(is_activity) { Tone::Busy } else { tone }
+    let ends_in_one = || tone == Tone::Neutral && !label.contains(' ') && words(label).last().is_some_and(is_activity);
+    if is_open && words(label).next().is_some_and(is_activity) || ends_in_one() { Tone::Busy } else { tone }
 }
 
 /// The tone of a message. Names, paths and addresses in it say nothing, whatever words they are made of.
@@ -131,6 +133,12 @@ pub(super) fn of_sentences(text: &str) -> Tone {
         }
     }
     tone
+}
+
+/// `Failed to sync` and `Sync failed:` report a failure. Further on, one may only be mentioned.
+pub(super) fn opens_with_fault(message: &str) -> bool {
+    let opening = message.match_indices(' ').nth(1).and_then(|(end, _)| message.get(..end));
+    of_sentences(opening.unwrap_or(message)) == Tone::Fault
 }
 
 /// `Failed: 0` tells of no failure.
@@ -160,6 +168,11 @@ pub(super) fn of_type(name: &str) -> Option<Sense> {
 
     let is_warning = last.is_some_and(|sense| sense.affirmed == Tone::Warning || sense.denied == Tone::Warning);
     if fault.is_none() || is_warning || ends_well(name) { last } else { fault }
+}
+
+/// Whether a label is the name of a failure, and does not just mention one.
+pub(super) fn names_fault(label: &str) -> bool {
+    of_label(label) == Tone::Fault && of_type(label).is_some_and(|sense| sense.affirmed == Tone::Fault)
 }
 
 /// `ErrorPagesDeployed` is about being deployed, but `ErrorFound` and `FailedToSync` are about failing.

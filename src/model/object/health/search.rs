@@ -63,15 +63,12 @@ impl<'a> StatusPlace<'a> {
     fn for_whole(self, sign: &Sign) -> Option<(Claim, Weight)> {
         let is_condition = !sign.condition.is_null();
         let most = if self.depth == 1 || is_condition { Weight::Slight } else { Weight::Aside };
-        // A part that is out of sync may be so by choice. One that warns of its health is not.
-        let is_unwell =
-            || words(self.name).chain(words(&sign.reason)).any(|word| word.is_any(&["health", "warn", "warning"]));
         // That the last run went well says nothing of now.
         let is_over = || self.is_past || StatusKey::of(self.name).is_past;
         match sign.claim {
             Claim::Failed => Some((Claim::Failed, Weight::Whole)),
             Claim::Lacking => Some((Claim::Lacking, most)),
-            Claim::Unready if is_condition || is_unwell() => Some((Claim::Unready, most)),
+            Claim::Unready if is_condition || is_unwell(self.name, &sign.reason) => Some((Claim::Unready, most)),
             Claim::Unready | Claim::Working | Claim::Unfinished => Some((Claim::Unfinished, most)),
             Claim::Suspended if self.depth == 1 => Some((Claim::Suspended, most)),
             Claim::Ready | Claim::Completed if (is_condition || self.depth <= 2) && !is_over() => {
@@ -91,9 +88,7 @@ impl<'a> StatusPlace<'a> {
             match value {
                 Value::Null => {}
                 _ if key.role == KeyRole::Elsewhere => {}
-                _ if key.role == KeyRole::Conditions && !value.is_string() => {
-                    self.conditions(value, signs);
-                }
+                _ if (key.role == KeyRole::Conditions || is_condition(&value[0])) && self.conditions(value, signs) => {}
                 _ if key.role == KeyRole::Error => self.error(name, key, value, fields, signs),
                 Value::Object(fields) => self.below(name).part(fields, signs),
                 Value::Array(items) => {
@@ -101,21 +96,35 @@ impl<'a> StatusPlace<'a> {
                     let place = Self { is_past: self.is_past || key.is_past, ..self.below(name).below(name) };
                     parts.for_each(|fields| place.part(fields, signs));
                 }
-                Value::Number(count) if key.first.is_any(&["failed", "degraded"]) && count.as_u64() > Some(0) => {
+                Value::Number(count)
+                    if key.first.is_any(&["failed", "degraded", "unhealthy"]) && count.as_u64() > Some(0) =>
+                {
                     self.add(Sign::new(Claim::Failed, Weight::Aside, format!("{name} {count}"), ""), signs);
                 }
                 _ => match (truth(value), value) {
                     (Some(truth), _) => self.flag(name, key, truth, fields, signs),
-                    (None, Value::String(phase)) if key.role == KeyRole::Phase => {
+                    (None, Value::String(phase)) if self.is_phase(key, phase) => {
                         self.phase(name, key, phase, fields, signs)
                     }
                     _ => {}
                 },
             }
         }
-        let is_phase = |sign: &Sign| !sign.is_nested && sign.claim != Claim::Unknown;
-        if self.depth <= 2 && !signs.iter().skip(before).any(is_phase) && (self.depth == 0 || signs.len() == before) {
+        if self.depth == 0 || self.depth <= 2 && signs.len() == before {
             self.remark(fields, signs);
+        }
+    }
+
+    /// Under a key that does not say so, only the name of a failure is taken for a phase.
+    fn is_phase(self, key: StatusKey, value: &str) -> bool {
+        // `error` and `critical` in lower case are more often a setting, and `degraded` is not.
+        let is_word = || value.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
+        let is_label =
+            || (value.starts_with(char::is_uppercase) || value.len() > 3 && value.ends_with("ed")) && is_word();
+        match key.role {
+            KeyRole::Phase | KeyRole::Conditions => true,
+            KeyRole::Text => false,
+            _ => self.depth <= 1 && is_label() && phrase::names_fault(value),
         }
     }
 
@@ -127,8 +136,8 @@ impl<'a> StatusPlace<'a> {
         Self { is_past, ..self }.search(fields, signs);
     }
 
-    /// A list of conditions, a map of them by type, or just one.
-    fn conditions(self, all: &'a Value, signs: &mut Vec<Sign<'a>>) {
+    /// A list of conditions, a map of them by type, or just one. Says whether there were any.
+    fn conditions(self, all: &'a Value, signs: &mut Vec<Sign<'a>>) -> bool {
         let kind_of = |one: &'a Value| one["type"].as_str().or(one["name"].as_str());
         let mut all: Vec<(&str, &Value)> = match all {
             Value::Array(items) => {
@@ -136,11 +145,14 @@ impl<'a> StatusPlace<'a> {
                 items.iter().filter_map(|one| Some((kind_of(one).or_else(|| typeless(one))?, one))).collect()
             }
             Value::Object(_) if kind_of(all).is_some() => Vec::from_iter(kind_of(all).map(|kind| (kind, all))),
-            Value::Object(fields) => fields.iter().map(|(kind, one)| (kind_of(one).unwrap_or(kind), one)).collect(),
+            Value::Object(fields) => {
+                let objects = fields.iter().filter(|(_, one)| one.is_object());
+                objects.map(|(kind, one)| (kind_of(one).unwrap_or(kind), one)).collect()
+            }
             _ => Vec::new(),
         };
         keep_latest(&mut all);
-        for (kind, one) in all {
+        for &(kind, one) in &all {
             let sign = condition::read(kind, one);
             let has_failed = sign.as_ref().is_some_and(|sign| sign.claim == Claim::Failed);
             if let Some(sign) = sign {
@@ -150,6 +162,7 @@ impl<'a> StatusPlace<'a> {
                 self.below(kind).errors(kind, errors, Weight::Whole, signs);
             }
         }
+        !all.is_empty()
     }
 
     fn phase(
@@ -164,19 +177,33 @@ impl<'a> StatusPlace<'a> {
             return;
         }
         let mut claim = Claim::of(phrase::of_label(phase));
-        let is_main = key.length == 1 || key.first.is_any(&["current", "overall"]) || is_only_phase(name, beside);
+        let is_main =
+            key.length == 1 || key.first.is_any(&["current", "overall", "lifecycle"]) || is_only_phase(name, beside);
         let mut message = "";
         if !matches!(claim, Claim::Ready | Claim::Completed) {
             message = explanation(name, is_main || claim == Claim::Failed, beside);
-            let is_open = matches!(claim, Claim::Working | Claim::Unfinished | Claim::Unready | Claim::Lacking);
-            if (is_open || claim == Claim::Unknown && self.depth == 0) && phrase::of_sentences(message) == Tone::Fault {
-                claim = Claim::Failed;
+            if message.is_empty() && claim == Claim::Failed {
+                let mut sentences = beside.values().take(MOST_NEIGHBOURS).map(text).filter(|said| said.contains(' '));
+                message =
+                    sentences.find(|said| *said != phase && phrase::of_sentences(said) >= Tone::Lack).unwrap_or("");
             }
-        } else if self.depth == 0 && is_main && opens_with_fault(explanation(name, true, beside)) {
-            (claim, message) = (Claim::Failed, explanation(name, true, beside));
+            let is_open = matches!(claim, Claim::Working | Claim::Unfinished | Claim::Unready | Claim::Lacking);
+            if is_open || claim == Claim::Unknown && self.depth == 0 {
+                claim = claim.explained_by(message);
+            }
+        } else if self.depth == 0 && is_main {
+            let said = explanation(name, true, beside);
+            if phrase::opens_with_fault(said)
+                || beside.get("reason").is_some_and(|reason| phrase::names_fault(text(reason)))
+            {
+                (claim, message) = (Claim::Failed, said);
+            }
+        }
+        if claim == Claim::Unready && !is_main && !is_unwell(name, phase) {
+            claim = Claim::Unfinished;
         }
         let weight = match claim {
-            Claim::Failed if key.is_past => Weight::Slight,
+            Claim::Failed if key.is_past || key.role == KeyRole::Other => Weight::Slight,
             Claim::Failed => Weight::Whole,
             _ if key.is_past => Weight::Aside,
             Claim::Idle if key.length > 1 => Weight::Aside,
@@ -198,8 +225,12 @@ impl<'a> StatusPlace<'a> {
         beside: &'a Map<String, Value>,
         signs: &mut Vec<Sign<'a>>,
     ) {
-        let word = if key.length == 2 && key.first.is_any(&["is", "has"]) { key.last } else { key.first };
-        if self.depth > 2 || key.length > 1 && word != key.last && word.text() != "ready" {
+        let is_last =
+            key.length == 2 && key.first.is_any(&["is", "has"]) || key.last.text() == "failed" && !key.is_past;
+        let word = if is_last { key.last } else { key.first };
+        if self.depth > 2 && !word.is_any(&["failed", "failure"])
+            || key.length > 1 && word != key.last && word.text() != "ready"
+        {
             return;
         }
         let Some(sense) = vocabulary::sense(word.text()) else { return };
@@ -212,14 +243,13 @@ impl<'a> StatusPlace<'a> {
             (Tone::Good, false) if word == key.last && word.is_any(&["ready", "healthy", "valid"]) => {
                 (Claim::Unready, Weight::Slight)
             }
+            (_, false) if word.text().starts_with("succe") && has_ended(beside) => (Claim::Failed, Weight::Whole),
             // Others are false from the start, until their step is taken.
             (Tone::Good | Tone::Done, false) => (Claim::Unfinished, Weight::Slight),
             _ => return,
         };
         let message = if claim == Claim::Ready { "" } else { explanation(name, true, beside) };
-        let is_explained =
-            matches!(claim, Claim::Unready | Claim::Unfinished) && phrase::of_sentences(message) == Tone::Fault;
-        let claim = if is_explained { Claim::Failed } else { claim };
+        let claim = if truth || claim == Claim::Idle { claim } else { claim.explained_by(message) };
         let reason = if truth { name.to_owned() } else { format!("not {}", name) };
         self.add(Sign::new(claim, weight, reason, message), signs);
     }
@@ -232,9 +262,25 @@ impl<'a> StatusPlace<'a> {
         beside: &'a Map<String, Value>,
         signs: &mut Vec<Sign<'a>>,
     ) {
+        // A part that has come right may keep its last complaint.
+        let is_well = |(name, phase): (&String, &Value)| {
+            StatusKey::of(name).role == KeyRole::Phase
+                && matches!(phrase::of_label(text(phase)), Tone::Good | Tone::Done)
+        };
+        let is_left_over = || {
+            self.depth > 1
+                && phrase::of_sentences(text(value)) < Tone::Lack
+                && text(value).contains(' ')
+                && beside.iter().take(MOST_NEIGHBOURS).any(is_well)
+        };
         match truth(value) {
             Some(truth) => self.flag(name, key, truth, beside, signs),
-            None => self.errors(name, value, if key.is_past { Weight::Aside } else { Weight::Whole }, signs),
+            None => self.errors(
+                name,
+                value,
+                if key.is_past || is_left_over() { Weight::Aside } else { Weight::Whole },
+                signs,
+            ),
         }
     }
 
@@ -249,7 +295,11 @@ impl<'a> StatusPlace<'a> {
                 return self.add(Sign::new(Claim::Failed, Weight::Aside, format!("{name} {count}"), ""), signs);
             }
             Value::Object(fields) => match explanation(name, true, fields) {
-                "" => fields.get("error").map_or("", text),
+                // The errors may be listed by what they are about.
+                "" => fields
+                    .get("error")
+                    .or(fields.values().find(|one| first_text(one).contains(' ')))
+                    .map_or("", first_text),
                 message => message,
             },
             other => text(other),
@@ -264,7 +314,7 @@ impl<'a> StatusPlace<'a> {
         }
     }
 
-    /// A message with no phase beside it that could be read.
+    /// A message that stands by itself.
     fn remark(self, fields: &'a Map<String, Value>, signs: &mut Vec<Sign<'a>>) {
         let has_state = fields.iter().any(|(key, value)| PHASES.contains(&key.as_str()) && value.is_number());
         if self.depth > 0 && !has_state {
@@ -299,6 +349,19 @@ fn keep_latest(conditions: &mut Vec<(&str, &Value)>) {
     });
 }
 
+/// A side that is out of sync or not set up may be so by choice. One that warns of its health is not.
+fn is_unwell(name: &str, phase: &str) -> bool {
+    words(name).chain(words(phase)).any(|word| word.is_any(&["health", "warn", "warning", "unavailable"]))
+}
+
+fn has_ended(fields: &Map<String, Value>) -> bool {
+    ["finished", "completed", "done"].iter().any(|end| fields.get(*end).and_then(truth) == Some(true))
+}
+
+fn is_condition(value: &Value) -> bool {
+    value["type"].is_string() && value["status"].is_string() && truth(&value["status"]).is_some()
+}
+
 fn is_only_phase(name: &str, beside: &Map<String, Value>) -> bool {
     !beside
         .iter()
@@ -312,9 +375,10 @@ fn explanation<'a>(name: &str, is_main: bool, beside: &'a Map<String, Value>) ->
         (Some("Message"), _) => Some(0),
         (Some("Reason" | "Description" | "Details"), _) => Some(1),
         _ if !is_main => None,
-        (_, "message" | "msg") => Some(2),
+        (_, "message" | "Message" | "msg") => Some(2),
         (_, "description" | "details" | "detail") => Some(3),
-        (_, "reason" | "statusMessage" | "messages" | "lastMessage") => Some(4),
+        (_, "reason" | "messages" | "info" | "logs") => Some(4),
+        _ if ["Message", "Msg", "Description", "Details"].iter().any(|end| key.ends_with(end)) => Some(5),
         _ => None,
     };
     let texts = beside.iter().take(MOST_NEIGHBOURS).filter_map(|(key, value)| Some((rank(key)?, first_text(value))));
@@ -323,9 +387,4 @@ fn explanation<'a>(name: &str, is_main: bool, beside: &'a Map<String, Value>) ->
 
 fn first_text(value: &Value) -> &str {
     text(value.get(0).unwrap_or(value))
-}
-
-fn opens_with_fault(message: &str) -> bool {
-    let opening = message.split(' ').next().filter(|word| !word.contains(['-', '/', '.']));
-    opening.is_some_and(|word| phrase::of_label(word) == Tone::Fault)
 }

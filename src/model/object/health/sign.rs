@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::phrase;
 use super::vocabulary::Tone;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,15 @@ impl Claim {
             Tone::Done => Self::Completed,
             Tone::Good => Self::Ready,
             Tone::Step | Tone::Clear | Tone::Neutral => Self::Unknown,
+        }
+    }
+
+    /// For what is not known to be well, with the message beside it.
+    pub fn explained_by(self, message: &str) -> Self {
+        match phrase::of_sentences(message) {
+            Tone::Fault => Self::Failed,
+            Tone::Lack if matches!(self, Self::Unready | Self::Unknown) => Self::Lacking,
+            _ => self,
         }
     }
 }

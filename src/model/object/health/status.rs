@@ -133,15 +133,30 @@ fn drop_outweighed(signs: &mut Vec<Sign>) -> bool {
     let is_own = |sign: &Sign, claim| sign.claim == claim && !sign.is_nested && sign.weight >= Weight::Whole;
     // A run that is complete has got over the failures of its attempts.
     let is_complete = signs.iter().any(|sign| is_own(sign, Claim::Completed));
+    // To have ended is not yet to have succeeded, so a failed part still casts doubt.
+    let is_success = |sign: &Sign| words(&sign.reason).any(|word| word.text() == "succeeded");
+    let has_succeeded = signs.iter().any(|sign| is_own(sign, Claim::Completed) && is_success(sign));
+    if is_complete && !has_succeeded {
+        for part in
+            signs.iter_mut().filter(|sign| sign.is_nested && sign.claim == Claim::Failed && sign.weight > Weight::Aside)
+        {
+            (part.claim, part.weight, part.is_nested) = (Claim::Unknown, Weight::Whole, false);
+        }
+    }
     let denies_failure = signs.iter().any(|sign| is_own(sign, Claim::NotFailing));
     let is_good =
         |sign: &&Sign| sign.weight == Weight::Summary && matches!(sign.claim, Claim::Ready | Claim::Completed);
     let summary = signs.iter().filter(is_good).max_by_key(|sign| sign.reason == "Ready").map(|sign| sign.condition);
+    // Beside a failed phase the summary is in doubt, and a side may hold the cause.
+    let is_doubted = signs
+        .iter()
+        .any(|sign| sign.condition.is_null() && (is_own(sign, Claim::Failed) || is_own(sign, Claim::Lacking)));
     signs.retain(|sign| match (sign.claim, summary) {
         (Claim::Ready | Claim::Completed, _) => true,
-        _ if is_complete && sign.is_nested => false,
+        _ if is_complete && sign.is_nested || has_succeeded && sign.weight <= Weight::Slight => false,
         (_, None) => true,
         (_, Some(summary)) if is_left_over(sign, summary) => false,
+        _ if is_doubted && matches!(sign.claim, Claim::Failed | Claim::Lacking | Claim::Unready) => true,
         _ => sign.weight >= Weight::Whole || sign.weight == Weight::Side && !denies_failure,
     });
     summary.is_some()
@@ -159,7 +174,8 @@ fn excuse_idleness(signs: &mut [Sign]) {
 /// Not every operator takes back a condition when it is over.
 fn is_left_over(sign: &Sign, summary: &Value) -> bool {
     let times = || timestamp(&sign.condition["lastTransitionTime"]).zip(timestamp(&summary["lastTransitionTime"]));
-    let is_earlier = || text(&summary["type"]) == "Ready" && times().is_some_and(|(own, ready)| own < ready);
+    let is_lasting = matches!(text(&summary["type"]), "Available" | "Healthy");
+    let is_earlier = || !is_lasting && times().is_some_and(|(own, ready)| own < ready);
     let is_of_old_spec = || generation_of(sign.condition).zip(generation_of(summary)).is_some_and(|(own, at)| own < at);
     (sign.claim == Claim::Working || is_of_old_spec()) && is_earlier()
 }
@@ -199,7 +215,9 @@ fn decide<'s, 'a>(signs: &'s [Sign<'a>], says_ready: bool) -> Option<(Standing, 
     let (standing, sign) = ORDER.iter().find_map(|&(claim, least, standing)| Some((standing, found(claim, least)?)))?;
     let doubt = || {
         let troubles = [Claim::Failed, Claim::Lacking, Claim::Unready, Claim::Unfinished];
-        found(Claim::Unknown, Weight::Whole).or_else(|| troubles.into_iter().find_map(heaviest))
+        let unknown = found(Claim::Unknown, Weight::Whole);
+        let denied = || signs.iter().find(|sign| sign.claim == Claim::Unknown && !sign.condition.is_null());
+        unknown.or_else(|| troubles.into_iter().find_map(heaviest)).or_else(denied)
     };
     Some(match standing {
         // A good phase beside a side that is not ready proves neither.
@@ -214,7 +232,10 @@ fn decide<'s, 'a>(signs: &'s [Sign<'a>], says_ready: bool) -> Option<(Standing, 
             Some(doubt) => (Standing::Unreported, doubt),
             None => (standing, sign),
         },
-        Standing::Completed if says_ready && sign.weight < Weight::Summary => {
+        Standing::Completed if !says_ready => {
+            found(Claim::Unknown, Weight::Whole).map_or((standing, sign), |doubt| (Standing::Unreported, doubt))
+        }
+        Standing::Completed if sign.weight < Weight::Summary => {
             (Standing::Ready, found(Claim::Ready, Weight::Summary).unwrap_or(sign))
         }
         _ => (standing, sign),
@@ -238,8 +259,17 @@ fn telling(standing: Standing, decisive: &Sign, signs: &[Sign]) -> Status {
     relevant.sort_by_cached_key(|sign| {
         let news = news(&sign.reason, sign.message);
         let names_fault = news > 0 && phrase::of_sentences(sign.message) >= Tone::Lack;
+        let is_pointer = sign.message.contains(" see ") && sign.message.contains(" for ");
         let is_decisive = std::ptr::eq(*sign, decisive);
-        Reverse((news > 1, sign.weight > Weight::Aside, sign.claim == Claim::Failed, names_fault, news, is_decisive))
+        Reverse((
+            news > 1,
+            !is_pointer,
+            sign.weight > Weight::Aside,
+            sign.claim == Claim::Failed,
+            names_fault,
+            news,
+            is_decisive,
+        ))
     });
     let mut seen = HashSet::new();
     let distinct =

@@ -89,13 +89,62 @@ fn conditions_have_any_name_and_polarity() {
     conditions("<InstallerDegraded True>", Failed, "InstallerDegraded");
     conditions("<NoErrors False Oops>", Failed, "Oops");
     conditions("<NoErrors True>, <NoWarnings False>, <Warning True>, <StoreReady True>", Ready, "StoreReady");
-    conditions("<Available Degraded>, <Reconciled True>", Failed, "Available Degraded");
+    conditions("<Available Degraded>, <Reconciled True>", Unready, "Available Degraded");
+    conditions("<Available Degraded PodsNotReady pod 1 has crashed>", Failed, "PodsNotReady");
     conditions("<ClusterAvailable False NoEndpoints>, <ReconcileSuccess True>", Unready, "NoEndpoints");
     conditions("<CompareError - - the path is wrong>", Failed, "CompareError");
     conditions("<Complete True RunFailed>", Failed, "RunFailed");
     check("conditions: {Ready: {status: true}}", Ready, "Ready");
     check("parents: [{conditions: [<Accepted True>]}]", Ready, "Accepted");
     check("parents: [{conditions: [<Accepted True>, <ResolvedRefs False PoolNotFound>]}]", Failed, "PoolNotFound");
+}
+
+#[test]
+fn a_failure_is_a_phase_under_any_key_but_a_setting() {
+    check("{state: joined, soundness: degraded}", Failed, "degraded");
+    check("{phase: Running, specStatus: Invalid}", Failed, "Invalid");
+    check("now: {nowStateSummary: OvenEvicted}", Failed, "OvenEvicted");
+    check("lastBake: {condition: Failed}", Failed, "Failed");
+    check("state: OVENFAILURE", Failed, "OVENFAILURE");
+    check("state: OutOfService", Unready, "OutOfService");
+    check("{phase: Running, logLevel: ERROR, failurePolicy: Fail, threshold: critical}", Ready, "Running");
+    check("{phase: Running, site: ErrorPagesDeployed, onError: Abort}", Ready, "Running");
+    check("{ovenStatus: Ready, grillStatus: NotFitted}", Progressing, "NotFitted");
+    check("phase: OvenPreheating", Progressing, "OvenPreheating");
+    check("{phase: FailedOver, conditions: [<Available True FailedOver>]}", Ready, "Available");
+}
+
+#[test]
+fn a_condition_of_unknown_words_is_read_by_what_is_said_with_it() {
+    conditions("<Accepted True>, <Glazed False SugarMissing>", Failed, "SugarMissing");
+    conditions("<Accepted True>, <Glazed False - could not melt it>", Failed, "NotGlazed");
+    conditions("<Oven.Sulking True - Cannot light the gas>", Failed, "Oven.Sulking");
+    conditions("{type: Soggy, status: 'True', severity: Critical}", Failed, "Soggy");
+    conditions("<OvenReady True>, <Glazed False>", Unreported, "NotGlazed");
+    conditions("<Ready True>, <Glazed False SugarMissing>", Ready, "Ready");
+    conditions("<Glazed True GlazingInProgress>", Progressing, "GlazingInProgress");
+    conditions("<Ready True>, <ScalingDown True>", Progressing, "ScalingDown");
+    check("checks: [<Ready False OvenFailed>]", Failed, "OvenFailed");
+    check("ovenCondition: {health: Healthy, healthyRacks: 1}", Ready, "Healthy");
+}
+
+#[test]
+fn an_end_or_a_stop_may_be_a_failure() {
+    check("{state: Complete, reason: Failed, message: it burned}", Failed, "Complete");
+    check("{finished: true, successful: false}", Failed, "not successful");
+    check("{finished: false, successful: false}", Progressing, "not finished");
+    check("{phase: Completed, loaves: [{verdict: Fail}]}", Unreported, "Fail");
+    check("{phase: Succeeded, conditions: [<RacksReady False InsufficientRacks>]}", Completed, "Succeeded");
+    conditions("<Complete True DeadlineExceeded>", Failed, "DeadlineExceeded");
+    conditions("<BakingHalted True FlourMissing>", Failed, "FlourMissing");
+    conditions("<Idle False CleanupFailed>", Failed, "CleanupFailed");
+    conditions("<Failed False BakeFailed it failed to rise>", Failed, "BakeFailed");
+    conditions("<Ready True>, <Failed False BakeFailed it failed to rise>", Ready, "Ready");
+    conditions(
+        "<Ready False>, <Baking True>, <Pending True>, <Failed False BakeFailed it failed>",
+        Progressing,
+        "Pending",
+    );
 }
 
 #[test]
@@ -113,6 +162,8 @@ fn a_stated_failure_wins_over_work_and_over_a_green_neighbour() {
 
 #[test]
 fn work_accounts_for_what_is_not_there_yet() {
+    conditions("<Ready False Ordered Delivery in progress>", Progressing, "Ordered");
+    conditions("<Ready False Pending 2 ready, 0 with failure>", Progressing, "Pending");
     conditions("<Issuing True>, <Ready False DoesNotExist>", Progressing, "Issuing");
     conditions("<Available False Init>, <Progressing True Init>, <Degraded False>", Progressing, "Init");
     conditions("<Ready Unknown Progressing Running with a timeout of 5m>", Progressing, "Progressing");
@@ -162,6 +213,10 @@ fn error_fields_flags_and_counts_are_read() {
     check("{phase: Running, validationErrors: [a is unknown]}", Failed, "validationErrors");
     check("{state: 2, reason: the route was rejected}", Failed, "failed");
     check("readyToUse: false", Progressing, "not readyToUse");
+    check("problems: [the tray is bent]", Failed, "problems");
+    check("errors: {oven: [it is cold]}", Failed, "errors");
+    check("a: {b: {c: {failure: true}}}", Failed, "failure");
+    check("{phase: Running, racks: [{state: Ready, errorMessage: not warm yet}]}", Ready, "Running");
     check("ready: true", Ready, "ready");
     check("healthy: false", Unready, "not healthy");
     check("{replicas: 3, updatedReplicas: 1, conditions: [<Available True>]}", Progressing, "1 of 3 replaced");
@@ -174,6 +229,15 @@ fn error_fields_flags_and_counts_are_read() {
 
 #[test]
 fn the_most_telling_message_is_picked() {
+    says("{phase: Failed, extra: 'BakeError: no flour left'}", "BakeError: no flour left");
+    says("{phase: Failed, detailedMessage: the tray is bent}", "the tray is bent");
+    says("{phase: Failed, lastFailureInfo: {message: the tray is bent}}", "the tray is bent");
+    says("{message: the door is broken, conditions: [<Ready False>]}", "the door is broken");
+    says("{phase: Critical, conditions: [<Ready True>, <RackReady False - rack two is cold>]}", "rack two is cold");
+    says(
+        "{conditions: [<Ready False Failed one rack failed, see racks for details>], racks: [{state: Failed, message: it is too hot}]}",
+        "it is too hot",
+    );
     let fixed = "conditions: [<Ready False ThingIsNotReady Thing Is Not Ready>]";
     says(&format!("{{phase: Unable to make objects, phaseReason: the plugin is gone, {fixed}}}"), "the plugin is gone");
     says(&format!("{{phase: Held over, phaseReason: a person must agree, {fixed}}}"), "a person must agree");

@@ -48,18 +48,21 @@ const WORDS: &[(Tone, Tone, &str)] = &[
         "fail fails failed failing failure failures error errors err errored erroring exception fault faults faulty \
          faulted fatal critical panic panicked crash crashed crashing crashloop crashloopbackoff backoff broken \
          degraded unhealthy invalid illegal malformed misconfigured misconfiguration corrupt corrupted rejected \
-         rejection denied refused forbidden unauthorized unauthenticated unable cannot stalled stuck aborted \
-         exceeded exhausted timedout unrecoverable irrecoverable infeasible unsatisfiable unsuccessful \
-         unsuccessfully incompatible unsupported oom oomkilled red lost dead irreconcilable deadlock deadlocked nok",
+         rejection denied refused forbidden unauthorized unauthenticated unable cannot stalled stuck aborted exceeded \
+         exhausted timedout irrecoverable infeasible unsatisfiable unsuccessful unsuccessfully incompatible \
+         unsupported oom oomkilled red lost dead irreconcilable deadlock deadlocked nok abort aborting couldnt cant \
+         damaged hung unresponsive abnormal",
     ),
     (
         Tone::Lack,
         Tone::Clear,
         "missing absent orphan orphaned blocked timeout expired revoked conflict conflicts conflicted conflicting \
-         mismatch mismatched duplicate violation violations violated insufficient bad wrong incorrect problem problems \
-         evicted killed offline outage impaired unexpected unexpectedly exceeds fallback pressure",
+         mismatch mismatched duplicate violation violations violated bad wrong incorrect problem problems evicted \
+         killed offline outage impaired unexpected unexpectedly exceeds fallback pressure terminal inconsistency \
+         throttled overloaded interrupted violating intervention attention exceed dangling gone quarantined issues \
+         ambiguous collision declined oversized",
     ),
-    (Tone::Retrying, Tone::Neutral, "retry retrying retries"),
+    (Tone::Retrying, Tone::Neutral, "retry retrying retries requeued"),
     (
         Tone::Busy,
         Tone::Neutral,
@@ -67,41 +70,53 @@ const WORDS: &[(Tone, Tone, &str)] = &[
          creating updating upgrading installing deploying provisioning initializing initialising init starting \
          restarting scaling resizing migrating applying syncing configuring issuing renewing restoring recovering \
          replacing rolling rebalancing bootstrapping building preparing deleting terminating stopping pausing \
-         draining failover switchover yellow",
+         draining failover switchover yellow synchronizing repairing doing todo",
     ),
-    (Tone::Suspended, Tone::Neutral, "suspended paused hibernated hibernating hibernation stopped halted shutdown"),
+    (
+        Tone::Suspended,
+        Tone::Neutral,
+        "suspended paused hibernated hibernating hibernation stopped halted shutdown suspend quiesced",
+    ),
     (
         Tone::Idle,
         Tone::Neutral,
         "idle disabled sleeping standby cancelled canceled skipped ignored superseded retired deleted deprovisioned \
-         decommissioned uninstalled unmanaged",
+         decommissioned uninstalled unmanaged archived deactivated",
     ),
-    (Tone::Unmet, Tone::Neutral, "down outdated rollback"),
+    (Tone::Unmet, Tone::Neutral, "down outdated rollback partial drifted"),
     (Tone::Done, Tone::Unmet, "complete completed done finished"),
     (Tone::Done, Tone::Lack, "succeeded"),
     (
         Tone::Good,
         Tone::Unmet,
         "ready available healthy running ok okay green bound synced sync insync synchronized reconciled programmed \
-         established deployed installed provisioned applied online serving operational stable uptodate latest",
+         established deployed installed provisioned applied online serving operational stable uptodate latest \
+         converged alive avail",
     ),
-    (Tone::Good, Tone::Lack, "success successful valid accepted admitted compliant connected reachable passed"),
+    (
+        Tone::Good,
+        Tone::Lack,
+        "success successful valid accepted admitted compliant connected reachable passed succeed consistent pass",
+    ),
     (Tone::Good, Tone::Idle, "active"),
     (Tone::Warning, Tone::Clear, "warn warning warnings"),
     (
         Tone::Step,
         Tone::Unmet,
         "created updated upgraded initialized initialised configured registered launched bootstrapped released \
-         published issued attached verified validated approved",
+         published issued attached verified validated approved enforced propagated",
     ),
     (Tone::Step, Tone::Busy, "started scheduled"),
     (
         Tone::Step,
         Tone::Lack,
         "found exist exists present resolved satisfied met allowed permitted supported authorized authenticated \
-         schedulable match matched matching",
+         schedulable match matched matching quorum enough sufficient admissible resolvable accessible responding \
+         compatible fulfilled recognized existent trusted defined",
     ),
-    (Tone::Neutral, Tone::Fault, "could"),
+    (Tone::Neutral, Tone::Fault, "could able"),
+    // Only an error is called so, or not so.
+    (Tone::Lack, Tone::Fault, "recoverable retryable retriable"),
     (Tone::Neutral, Tone::Neutral, "inbound"),
     (Tone::Neutral, Tone::Idle, "enabled required needed applicable requested"),
 ];
@@ -110,19 +125,30 @@ const WORDS: &[(Tone, Tone, &str)] = &[
 const PAIRS: &[(&str, &str, Tone)] = &[
     ("timed", "out", Tone::Fault),
     ("back", "off", Tone::Fault),
+    ("backing", "off", Tone::Fault),
+    ("split", "brain", Tone::Fault),
     ("could", "not", Tone::Fault),
     ("couldn", "t", Tone::Fault),
     ("can", "not", Tone::Fault),
     ("can", "t", Tone::Fault),
     ("no", "such", Tone::Lack),
+    ("too", "many", Tone::Lack),
+    ("too", "few", Tone::Lack),
+    ("action", "required", Tone::Lack),
+    ("must", "be", Tone::Lack),
+    ("must", "not", Tone::Lack),
     ("already", "exists", Tone::Lack),
     ("rolled", "back", Tone::Lack),
     ("failing", "over", Tone::Busy),
+    ("failed", "over", Tone::Step),
     ("not", "yet", Tone::Busy),
     ("scaled", "down", Tone::Idle),
     ("to", "zero", Tone::Idle),
     ("shut", "down", Tone::Suspended),
+    ("in", "service", Tone::Good),
+    ("of", "service", Tone::Good),
     ("to", "date", Tone::Good),
+    ("scale", "down", Tone::Neutral),
     ("dead", "letter", Tone::Neutral),
     ("failure", "domain", Tone::Neutral),
     ("failure", "domains", Tone::Neutral),
@@ -146,13 +172,23 @@ pub(super) fn sense(word: &str) -> Option<Sense> {
     }
     let mut stems =
         ["not", "non", "no", "never", "un", "in", "dis", "outof"].iter().filter_map(|not| word.strip_prefix(not));
-    stems.find_map(|stem| SENSES.get(stem)).map(|sense| sense.opposite())
+    if let Some(sense) = stems.find_map(|stem| SENSES.get(stem)) {
+        return Some(sense.opposite());
+    }
+    // `PODFAILURE` has no seams to split at.
+    let is_end = |end: &&&str| word.len() > end.len() + 2 && word.ends_with(**end) && !word.starts_with("no");
+    sense(["failed", "failure", "error", "notfound", "notready"].iter().find(is_end)?)
 }
 
 /// Of two words in lower case.
 pub(super) fn pair(first: &str, second: &str) -> Option<Sense> {
-    let (.., affirmed) = PAIRS.iter().find(|pair| pair.0 == first && pair.1 == second)?;
-    Some(Sense { affirmed: *affirmed, denied: if *affirmed == Tone::Good { Tone::Unmet } else { Tone::Clear } })
+    let affirmed = match PAIRS.iter().find(|pair| pair.0 == first && pair.1 == second) {
+        Some(pair) => pair.2,
+        // `ScalingDown` and `ShuttingDown` are work, and nothing is down.
+        None if second == "down" && is_activity(first) => Tone::Busy,
+        None => return None,
+    };
+    Some(Sense { affirmed, denied: if affirmed == Tone::Good { Tone::Unmet } else { Tone::Clear } })
 }
 
 /// Whether a word in lower case denies what follows. `t` is the end of `isn't`.
