@@ -30,7 +30,7 @@ const ERRORS: &[&str] = &[
     "problems",
     "issues",
 ];
-const EXPLANATIONS: &[&str] = &["message", "msg", "description", "details", "detail", "reason", "info"];
+const EXPLANATIONS: &[&str] = &["message", "msg", "description", "details", "detail", "reason", "reasons", "info"];
 const READY: &[&str] = &["ready", "available", "healthy"];
 const SETTINGS: &[&str] = &["level", "severity", "policy", "action", "mode", "strategy", "type", "kind", "name"];
 /// With these words first or last, a key holds the past or a wish, and not how the object is now.
@@ -73,15 +73,16 @@ impl StatusKey {
     }
 
     fn read(name: &str) -> Self {
-        let (first, last) = (words(name).next().unwrap_or_default(), words(name).last().unwrap_or_default());
-        let has = |any| words(name).any(|word| word.is_any(any));
+        let all: Vec<_> = words(name).collect();
+        let (first, last) = (all.first().copied().unwrap_or_default(), all.last().copied().unwrap_or_default());
+        let has = |any| all.iter().any(|word| word.is_any(any));
         let role = if first.is_any(ELSEWHEN) || last.is_any(ELSEWHEN) || last.is_any(COPIES) {
             KeyRole::Elsewhere
         } else if last.is_any(&["conditions", "condition"]) {
             KeyRole::Conditions
         } else if last.is_any(ERRORS) || last.is_any(EXPLANATIONS) && (has(ERRORS) || has(&["failed"])) {
             KeyRole::Error
-        } else if last.is_any(PHASES) || has(PHASES) && last.is_any(&["name", "text", "summary"]) {
+        } else if last.is_any(PHASES) || last.is_any(&["name", "text", "summary"]) && has(PHASES) {
             KeyRole::Phase
         } else if has(READY) {
             KeyRole::Ready
@@ -90,7 +91,7 @@ impl StatusKey {
         } else {
             KeyRole::Other
         };
-        let length = words(name).count();
+        let length = all.len();
         Self { role, first, last, length, is_past: length > 1 && first.is_any(&["last", "latest", "recent"]) }
     }
 }

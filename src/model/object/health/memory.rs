@@ -1,4 +1,4 @@
-//! The objects of a kind repeat the same few keys, types and phases, so each is read once.
+//! The objects of a kind repeat the same few keys, types, phases and messages, so each is read once.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

@@ -97,12 +97,12 @@ fn listen(words: impl Iterator<Item = Word>, mut hear: impl FnMut(Sense)) -> boo
 /// The tone of a phase or a reason: a name, or a short sentence.
 pub(super) fn of_label(label: &str) -> Tone {
     thread_local!(static LABELS: Memory<Tone> = Memory::new());
-    LABELS.with(|labels| labels.recall(label, read_label))
+    if label.is_empty() { Tone::Neutral } else { LABELS.with(|labels| labels.recall(label, read_label)) }
 }
 
 fn read_label(label: &str) -> Tone {
     if label.contains(' ') {
-        return with_guess(label, of_sentences(label));
+        return with_guess(label, read_sentences(label));
     }
     let (mut tone, mut last) = (Tone::Neutral, Tone::Neutral);
     let is_denial = listen(words(label), |sense| (tone, last) = (tone.max(sense.affirmed), sense.affirmed));
@@ -124,6 +124,11 @@ fn with_guess(label: &str, tone: Tone) -> Tone {
 
 /// The tone of a message. Names, paths and addresses in it say nothing, whatever words they are made of.
 pub(super) fn of_sentences(text: &str) -> Tone {
+    thread_local!(static MESSAGES: Memory<Tone> = Memory::new());
+    if text.is_empty() { Tone::Neutral } else { MESSAGES.with(|messages| messages.recall(text, read_sentences)) }
+}
+
+fn read_sentences(text: &str) -> Tone {
     let mut tone = Tone::Neutral;
     let parts = text.split([',', ';', '\n']).flat_map(|part| part.split(". ")).map(without_zero_tally);
     for clause in parts.flat_map(|part| part.split(": ")) {

@@ -110,7 +110,9 @@ impl<'a> StatusPlace<'a> {
                 },
             }
         }
-        if self.depth == 0 || self.depth <= 2 && signs.len() == before {
+        let is_well =
+            |sign: &Sign| matches!(sign.claim, Claim::Ready | Claim::Completed) && sign.weight >= Weight::Whole;
+        if self.depth == 0 && !signs.iter().any(is_well) || self.depth <= 2 && signs.len() == before {
             self.remark(fields, signs);
         }
     }
@@ -203,7 +205,8 @@ impl<'a> StatusPlace<'a> {
             claim = Claim::Unfinished;
         }
         let weight = match claim {
-            Claim::Failed if key.is_past || key.role == KeyRole::Other => Weight::Slight,
+            Claim::Failed if key.role == KeyRole::Other => Weight::Slight,
+            Claim::Failed if key.is_past => Weight::Side,
             Claim::Failed => Weight::Whole,
             _ if key.is_past => Weight::Aside,
             Claim::Idle if key.length > 1 => Weight::Aside,
@@ -378,7 +381,7 @@ fn explanation<'a>(name: &str, is_main: bool, beside: &'a Map<String, Value>) ->
         (_, "message" | "Message" | "msg") => Some(2),
         (_, "description" | "details" | "detail") => Some(3),
         (_, "reason" | "messages" | "info" | "logs") => Some(4),
-        _ if ["Message", "Msg", "Description", "Details"].iter().any(|end| key.ends_with(end)) => Some(5),
+        _ if key.ends_with("Message") || key.ends_with("Description") || key.ends_with("Details") => Some(5),
         _ => None,
     };
     let texts = beside.iter().take(MOST_NEIGHBOURS).filter_map(|(key, value)| Some((rank(key)?, first_text(value))));

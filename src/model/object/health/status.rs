@@ -216,7 +216,7 @@ fn decide<'s, 'a>(signs: &'s [Sign<'a>], says_ready: bool) -> Option<(Standing, 
     let doubt = || {
         let troubles = [Claim::Failed, Claim::Lacking, Claim::Unready, Claim::Unfinished];
         let unknown = found(Claim::Unknown, Weight::Whole);
-        let denied = || signs.iter().find(|sign| sign.claim == Claim::Unknown && !sign.condition.is_null());
+        let denied = || signs.iter().find(|sign| sign.claim == Claim::Unknown && sign.condition["status"] == "False");
         unknown.or_else(|| troubles.into_iter().find_map(heaviest)).or_else(denied)
     };
     Some(match standing {
@@ -248,9 +248,14 @@ fn telling(standing: Standing, decisive: &Sign, signs: &[Sign]) -> Status {
         _ if std::ptr::eq(*sign, decisive) => true,
         Claim::Failed => standing != Standing::Progressing,
         Claim::Lacking | Claim::Unready => true,
-        Claim::Working | Claim::Unfinished => standing == Standing::Progressing && sign.weight > Weight::Aside,
+        Claim::Working | Claim::Unfinished if standing == Standing::Progressing => sign.weight > Weight::Aside,
         // The cause may be in a phase of words that are not known.
-        Claim::Unknown => sign.weight == Weight::Whole && news(&sign.reason, sign.message) > 1,
+        Claim::Unknown if sign.weight == Weight::Whole => news(&sign.reason, sign.message) > 1,
+        // Or in a warning, or in a part that is not there yet.
+        Claim::Unknown | Claim::Unfinished => {
+            standing != Standing::Progressing
+                && matches!(phrase::of_sentences(sign.message), Tone::Unmet | Tone::Lack | Tone::Fault)
+        }
         _ => false,
     };
     let mut relevant: Vec<_> = signs.iter().filter(is_relevant).collect();

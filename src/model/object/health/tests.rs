@@ -124,6 +124,7 @@ fn a_condition_of_unknown_words_is_read_by_what_is_said_with_it() {
     conditions("<Ready True>, <Glazed False SugarMissing>", Ready, "Ready");
     conditions("<Glazed True GlazingInProgress>", Progressing, "GlazingInProgress");
     conditions("<Ready True>, <ScalingDown True>", Progressing, "ScalingDown");
+    check("{phase: Running, conditions: [<Glaze InProgress>]}", Progressing, "Glaze InProgress");
     check("checks: [<Ready False OvenFailed>]", Failed, "OvenFailed");
     check("ovenCondition: {health: Healthy, healthyRacks: 1}", Ready, "Healthy");
 }
@@ -136,6 +137,7 @@ fn an_end_or_a_stop_may_be_a_failure() {
     check("{phase: Completed, loaves: [{verdict: Fail}]}", Unreported, "Fail");
     check("{phase: Succeeded, conditions: [<RacksReady False InsufficientRacks>]}", Completed, "Succeeded");
     conditions("<Complete True DeadlineExceeded>", Failed, "DeadlineExceeded");
+    check("{lastStatus: Failed, conditions: [<Ready True>]}", Failed, "Failed");
     conditions("<BakingHalted True FlourMissing>", Failed, "FlourMissing");
     conditions("<Idle False CleanupFailed>", Failed, "CleanupFailed");
     conditions("<Failed False BakeFailed it failed to rise>", Failed, "BakeFailed");
@@ -238,6 +240,12 @@ fn the_most_telling_message_is_picked() {
         "{conditions: [<Ready False Failed one rack failed, see racks for details>], racks: [{state: Failed, message: it is too hot}]}",
         "it is too hot",
     );
+    says(
+        "{state: Warning, conditions: [<Warning True InUse it cannot be deleted while in use>]}",
+        "it cannot be deleted while in use",
+    );
+    says("{phase: NotReady, rack: {phase: NotReady, reason: rack two was not created}}", "rack two was not created");
+    says("{state: Failed, failureReasons: [the tray is bent]}", "the tray is bent");
     let fixed = "conditions: [<Ready False ThingIsNotReady Thing Is Not Ready>]";
     says(&format!("{{phase: Unable to make objects, phaseReason: the plugin is gone, {fixed}}}"), "the plugin is gone");
     says(&format!("{{phase: Held over, phaseReason: a person must agree, {fixed}}}"), "a person must agree");
