@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::analysis::diagnose::evidence::{Dismissed, edits};
 use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Operators};
 use crate::analysis::diagnose::{Inputs, Scope};
 use crate::analysis::family::{Events, Family, Member};
-use crate::analysis::store::{Unchecked, View};
+use crate::analysis::store::{Query, Unchecked, View};
 use crate::model::fields::Ownership;
 use crate::model::object::{GroupKind, Object, ObjectKey};
 
@@ -40,6 +41,8 @@ pub struct Context<'a> {
     searches: RefCell<BTreeMap<GroupKind, OperatorSearch>>,
     errors: OnceCell<LoggedErrors>,
     histories: OnceCell<Vec<EditHistory>>,
+    /// The kinds whose operator is the workload that was asked about.
+    hosted: Vec<GroupKind>,
     kinds: OnceCell<Vec<GroupKind>>,
     operators: OnceCell<Vec<Arc<Operator>>>,
 }
@@ -52,12 +55,45 @@ struct FamilyPlace {
     resource: Option<Arc<Object>>,
 }
 
+/// So many of an operator's resources are judged with it.
+const MOST_HOSTED: usize = 12;
+
+/// The kinds that the workload which was asked about reconciles. Their resources that are in trouble join the subjects.
+fn hosted(view: &View, scope: &Scope, rbac: &Operators, subjects: &mut Subjects) -> Vec<GroupKind> {
+    let is_workload = |key: &&ObjectKey| operator::WORKLOADS.iter().any(|kind| key.kind.is("apps", kind));
+    let Some(workload) = scope.target().filter(is_workload).and_then(|key| view.get(key).found()) else {
+        return Vec::new();
+    };
+    let is_it = |one: &Arc<Operator>| one.workload.key == workload.key;
+    let (mut kinds, mut troubled) = (Vec::new(), Vec::new());
+    for kind in rbac.kinds_of(view, &workload) {
+        let search = rbac.of(view, kind, &[]);
+        if search.found().is_some_and(|first| is_it(first) || first.copies.iter().any(is_it)) {
+            kinds.push(kind.clone());
+            let mut resources = view.sweep(Query::new(kind.clone(), None)).objects;
+            resources.retain(|one| {
+                one.health.is_troubled() && search.clone().within(one.namespace()).found().is_some_and(is_it)
+            });
+            troubled.extend(resources);
+        }
+    }
+    troubled.sort_by_key(|resource| (resource.is_one_off(), Reverse(resource.health.state)));
+    for resource in troubled.iter().take(MOST_HOSTED) {
+        if subjects.families.iter().all(|family| family.own().all(|member| member.key != resource.key)) {
+            subjects.families.push(Cow::Owned(Family::of(view, &resource.key)));
+        }
+    }
+    kinds
+}
+
 impl<'a> Context<'a> {
     pub(super) fn gather(view: &'a View<'a>, scope: &'a Scope<'a>, inputs: &'a Inputs) -> Option<Self> {
         let subjects = scope.subjects(view, &inputs.manifests);
         let rbac = Operators::survey(view, scope.namespace());
         let events = Events::read(view, scope.namespace());
-        Some(Self::new(view, scope, inputs, subjects?, rbac, events))
+        let mut subjects = subjects?;
+        let hosted = hosted(view, scope, &rbac, &mut subjects);
+        Some(Self { hosted, ..Self::new(view, scope, inputs, subjects, rbac, events) })
     }
 
     /// Enough to find the operators and judge them, at a cost that does not grow with their resources.
@@ -95,6 +131,7 @@ impl<'a> Context<'a> {
             histories: OnceCell::new(),
             unchecked: RefCell::default(),
             dismissed: RefCell::default(),
+            hosted: Vec::new(),
             kinds: OnceCell::new(),
             operators: OnceCell::new(),
         };
@@ -214,22 +251,48 @@ impl<'a> Context<'a> {
         let search = || {
             let samples = self.resources().filter(|resource| resource.kind() == kind).take(3);
             let managers: Vec<_> = samples.flat_map(|resource| self.managers_of(resource)).collect();
-            self.rbac.of(self.view, kind, &managers)
+            let found = self.rbac.of(self.view, kind, &managers);
+            self.chosen(kind, &found).unwrap_or(found)
         };
         self.searches.borrow_mut().entry(kind.clone()).or_insert_with(search).clone()
     }
 
-    /// The operator of the nearest custom resource at or above an object.
-    pub fn operator_of(&self, key: &ObjectKey) -> Option<Arc<Operator>> {
-        let kind = self.resource_of(key).map_or(&key.kind, |resource| resource.kind());
-        self.operator(kind).found().cloned()
+    /// `--operator` stands for the kind that is asked about. In a wider scope, for those that it has rights on or that have none.
+    fn chosen(&self, kind: &GroupKind, found: &OperatorSearch) -> Option<OperatorSearch> {
+        let workload = match self.inputs.operator.as_ref().filter(|_| !kind.is_built_in())?.find(self.view) {
+            Ok(workload) => workload?,
+            Err(gap) => return Some(OperatorSearch::Unknown(gap)),
+        };
+        let is_asked = match self.scope {
+            Scope::Kind(query) => query.kind == *kind,
+            _ => self.scope.target().is_some_and(|key| key.kind == *kind),
+        };
+        if !is_asked && found.found().is_some() && !self.rbac.kinds_of(self.view, &workload).contains(&kind) {
+            return None;
+        }
+        Some(OperatorSearch::Found(Arc::new(self.rbac.chosen(self.view, kind, workload))))
     }
 
-    /// The custom kinds that have resources in scope, and the kind that is asked about.
+    /// Who reconciles one resource, where an operator may have a copy for each namespace.
+    pub fn operator_for(&self, resource: &ObjectKey) -> OperatorSearch {
+        self.operator(&resource.kind).within(resource.namespace.as_deref())
+    }
+
+    /// The operator of the nearest custom resource at or above an object.
+    pub fn operator_of(&self, key: &ObjectKey) -> Option<Arc<Operator>> {
+        self.operator_for(self.resource_of(key).map_or(key, |resource| &resource.key)).found().cloned()
+    }
+
+    pub fn is_served_by(&self, resource: &Object, operator: &Operator) -> bool {
+        self.operator_for(&resource.key).found().is_some_and(|its| its.object == operator.object)
+    }
+
+    /// The custom kinds that have resources in scope, the kind that is asked about, and those of an operator that is.
     pub fn kinds(&self) -> &[GroupKind] {
         self.kinds.get_or_init(|| {
             let asked = self.scope.target().map(|key| &key.kind).filter(|kind| !kind.is_built_in());
-            let kinds: BTreeSet<_> = self.resources().map(|resource| resource.kind()).chain(asked).collect();
+            let kinds: BTreeSet<_> =
+                self.resources().map(|resource| resource.kind()).chain(asked).chain(&self.hosted).collect();
             kinds.into_iter().cloned().collect()
         })
     }
@@ -242,8 +305,13 @@ impl<'a> Context<'a> {
     /// The operators of the custom kinds, each workload once.
     pub fn operators(&self) -> &[Arc<Operator>] {
         self.operators.get_or_init(|| {
-            let mut found: Vec<_> =
-                self.kinds().iter().filter_map(|kind| self.operator(kind).found().cloned()).collect();
+            let of_kind = |kind| self.operator(kind).within(self.scope.namespace()).found().cloned();
+            let mut found: Vec<_> = self.kinds().iter().filter_map(of_kind).collect();
+            // Of an operator's other copies, only those are looked into that have a resource in trouble.
+            let copied: Vec<_> =
+                found.iter().filter(|one| !one.copies.is_empty()).map(|one| one.kind.clone()).collect();
+            let troubled = self.resources().filter(|one| one.health.is_troubled() && copied.contains(one.kind()));
+            found.extend(troubled.filter_map(|resource| self.operator_of(&resource.key)));
             found.sort_by(|a, b| (&a.object, b.sureness).cmp(&(&b.object, a.sureness)));
             found.dedup_by(|later, first| later.object == first.object);
             found

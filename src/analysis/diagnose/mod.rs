@@ -56,6 +56,8 @@ pub struct Inputs {
     pub manifests: Manifests,
     pub logs: Option<Digest>,
     pub audit: Option<Digest>,
+    /// The workload that is the operator, whatever the search for one would find.
+    pub operator: Option<operator::WorkloadName>,
     /// Whether the report is to list what was dismissed.
     pub explain: bool,
 }

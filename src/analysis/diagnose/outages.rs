@@ -35,9 +35,18 @@ impl Outages {
             }
         }
         for kind in context.kinds() {
-            let place = match context.operator(kind) {
+            let place = match context.operator(kind).within(context.scope.namespace()) {
+                // One copy's outage says nothing of the resources of another.
+                OperatorSearch::Found(operator)
+                    if !operator.copies.is_empty() && context.scope.namespace().is_none() =>
+                {
+                    let copies = [&operator].into_iter().chain(&operator.copies);
+                    let places: Option<Vec<_>> =
+                        copies.map(|copy| outages.workloads.get(&copy.workload.key).copied()).collect();
+                    places.and_then(|places| places.first().copied())
+                }
                 OperatorSearch::Found(operator) => outages.workloads.get(&operator.workload.key).copied(),
-                OperatorSearch::None { account: Some(account) } => {
+                OperatorSearch::None { account: Some(account), .. } => {
                     down.iter().find(|(_, finding)| finding.identity == Identity::of(&account)).map(|(index, _)| *index)
                 }
                 OperatorSearch::Unknown(gap)
@@ -46,7 +55,7 @@ impl Outages {
                     outages.doubted.insert(kind.clone(), None);
                     None
                 }
-                OperatorSearch::None { account: None } | OperatorSearch::Unknown(_) => None,
+                OperatorSearch::None { account: None, .. } | OperatorSearch::Unknown(_) => None,
             };
             let Some(place) = place else { continue };
             if findings.get(place).is_some_and(Finding::is_alarm) {

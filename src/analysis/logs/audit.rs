@@ -146,7 +146,7 @@ impl Digest {
             Logged { request, ..logged }
         };
         let forgotten = reader.folds.forgotten;
-        Ok(Self { refusals: reader.folds.finish(finish), errors: Vec::new(), writes, records, forgotten, end })
+        Ok(Self { refusals: reader.folds.finish(finish), writes, records, forgotten, end, ..Self::default() })
     }
 }
 

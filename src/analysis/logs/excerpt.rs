@@ -37,7 +37,7 @@ impl LastLines {
     }
 }
 
-/// An operator log's errors and successes, and the time of its last record.
+/// An operator log's errors, reasons and successes, and the time of its last record.
 pub fn excerpt(input: impl Read) -> io::Result<String> {
     let (mut tail, mut last) = (LastLines::default(), String::new());
     records(input, |record| {
@@ -45,6 +45,7 @@ pub fn excerpt(input: impl Read) -> io::Result<String> {
         last.extend([record.stamp, if record.stamp.is_empty() { "" } else { " " }, record.text]);
         if Refusal::may_be_in(record.text.as_bytes())
             || record.may_be_success()
+            || record.may_be_remark()
             || record.may_be_error() && record.is_error()
         {
             tail.push(std::mem::take(&mut last));

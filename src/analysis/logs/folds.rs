@@ -72,7 +72,9 @@ impl<Said, Extra> Default for Folds<Said, Extra> {
 }
 
 fn identity<Said: ErrorWords>(logged: &Logged<Said>) -> FoldKey<Said> {
-    (logged.said.gist(), logged.about.clone(), logged.request.as_ref().map(|request| request.user.clone()))
+    let user = logged.request.as_ref().map(|request| request.user.clone());
+    let tags = logged.said.object().is_none().then(|| logged.context.clone());
+    (logged.said.gist(), logged.about.clone(), user.or(tags))
 }
 
 /// The resource whose success would end this error.

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 pub use excerpt::{audit_excerpt, excerpt};
-pub use record::{Level, LogRecord};
+pub use record::{Level, LogRecord, tells_a_reason};
 pub use records::records;
 pub use subjects::{LoggedObject, Piece, audit_pieces, pieces};
 
@@ -30,6 +30,8 @@ pub struct Digest {
     pub refusals: Vec<Logged>,
     /// An operator's other errors, each in its own words and without Secret values. In the same order.
     pub errors: Vec<Logged<String>>,
+    /// What it logs below the level of an error that may be a reason, such as what it waits for. In the same order.
+    pub remarks: Vec<Logged<String>>,
     /// An audit log's latest successful writes, oldest first.
     pub writes: VecDeque<Write>,
     /// How many records, or audit events, were read.
@@ -47,6 +49,7 @@ pub struct Logged<Said = Refusal> {
     /// The resource that the operator was reconciling, as far as the record says.
     pub about: Named,
     /// The record's own words, unescaped, for finding the names in them. Never shown: it may quote anything.
+    /// For what is no refusal, only its step and the fields that may name its resource, as `key=value`.
     pub context: String,
     /// The highest that it was logged at.
     pub level: Option<Level>,

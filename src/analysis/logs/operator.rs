@@ -12,10 +12,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::folds::{ErrorWords, Fold, Folds, MAX_KNOWN};
 use super::record::{FRAME, Success};
-use super::{Digest, LogRecord, Logged, records};
+use super::{Digest, LogRecord, Logged, records, tells_a_reason};
 use crate::analysis::store::{Gap, LogSource, View};
 use crate::model::refusal::{Named, Refusal, Unescaped};
-use crate::model::text::shortened;
+use crate::model::text::{Pattern, shortened};
 
 /// An operator's "finished" within this time of an error is the end of the failed attempt.
 const SAME_ATTEMPT: SignedDuration = SignedDuration::from_secs(2);
@@ -23,7 +23,10 @@ const SAME_ATTEMPT: SignedDuration = SignedDuration::from_secs(2);
 enum Meaning {
     Refused(Vec<usize>),
     Failed(usize),
+    Remarked(usize),
     Succeeded(Box<Named>, Success),
+    /// Only this step has succeeded.
+    Stepped(Box<Named>, String),
     Nothing,
 }
 
@@ -72,6 +75,10 @@ impl<Said: ErrorWords> Folds<Said, LastRecords> {
         });
     }
 
+    fn finish_step(&mut self, resource: &Named, step: &str) {
+        self.of_resource(resource, |fold| fold.logged.recovered |= fold.logged.context.contains(step));
+    }
+
     fn dated(self, now: Timestamp) -> Vec<Logged<Said>> {
         self.finish(|Fold { logged, extra, .. }| {
             let last = extra.last.time(now);
@@ -86,6 +93,7 @@ impl<Said: ErrorWords> Folds<Said, LastRecords> {
 struct LogReader {
     refusals: Folds<Refusal, LastRecords>,
     errors: Folds<String, LastRecords>,
+    remarks: Folds<String, LastRecords>,
     known: HashMap<u64, Meaning>,
     signature: Vec<u8>,
     records: usize,
@@ -99,7 +107,8 @@ impl Digest {
         records(input, |record| reader.take(record, now))?;
         Ok(Self {
             forgotten: reader.refusals.forgotten,
-            refusals: reader.refusals.dated(now),
+            refusals: without_echoes(reader.refusals.dated(now)),
+            remarks: reader.remarks.dated(now),
             errors: reader.errors.dated(now),
             records: reader.records,
             end: reader.end.time(now),
@@ -119,22 +128,32 @@ impl LogReader {
     fn take(&mut self, record: LogRecord<'_>, now: Timestamp) {
         self.records += 1;
         self.end.keep(record);
-        let is_failing = !self.refusals.is_empty() || !self.errors.is_empty();
-        if !(record.may_be_error() || is_failing && record.may_be_success()) {
+        let is_failing = !self.refusals.is_empty() || !self.errors.is_empty() || !self.remarks.is_empty();
+        if !(record.may_be_error() || record.may_be_remark() || is_failing && record.may_be_success()) {
             return;
         }
-        if self.refusals.make_room() || self.errors.make_room() || self.known.len() >= MAX_KNOWN {
+        if self.refusals.make_room()
+            || self.errors.make_room()
+            || self.remarks.make_room()
+            || self.known.len() >= MAX_KNOWN
+        {
             self.known.clear();
         }
         without_times_and_ids(record.text.as_bytes(), &mut self.signature);
         let signature = self.known.hasher().hash_one(&self.signature);
-        let learn = || understand(record, &mut self.refusals, &mut self.errors, now);
+        let learn = || understand(record, &mut self.refusals, &mut self.errors, &mut self.remarks, now);
         match self.known.entry(signature).or_insert_with(learn) {
             Meaning::Refused(indexes) => {
                 indexes.iter().for_each(|index| self.refusals.repeat(*index, self.records, record))
             }
             Meaning::Failed(index) => self.errors.repeat(*index, self.records, record),
+            Meaning::Remarked(index) => self.remarks.repeat(*index, self.records, record),
+            Meaning::Stepped(resource, step) => {
+                self.refusals.finish_step(resource, step);
+                self.errors.finish_step(resource, step);
+            }
             Meaning::Succeeded(resource, success) => {
+                self.remarks.succeed(resource, *success, record);
                 self.refusals.succeed(resource, *success, record);
                 self.errors.succeed(resource, *success, record);
             }
@@ -147,6 +166,7 @@ fn understand(
     record: LogRecord<'_>,
     refusals: &mut Folds<Refusal, LastRecords>,
     errors: &mut Folds<String, LastRecords>,
+    remarks: &mut Folds<String, LastRecords>,
     now: Timestamp,
 ) -> Meaning {
     let found = Refusal::find_all(record.text);
@@ -158,15 +178,53 @@ fn understand(
         };
         return Meaning::Refused(found.into_iter().map(enter).collect());
     }
+    let about = record.about();
+    let in_its_words = |about: Named| {
+        let tags = record.tags(&about);
+        Logged { first: record.time(now), level: record.level(), ..Logged::new(record.words(), about, tags, None) }
+    };
     if record.is_error() {
-        let logged = Logged::new(record.words(), record.about(), String::new(), None);
-        return Meaning::Failed(errors.enter(Logged { first: record.time(now), ..logged }));
+        return Meaning::Failed(errors.enter(in_its_words(about)));
     }
-    let about = |success| Some((record.about(), success)).filter(|(about, _)| about.name.is_some());
-    record
-        .success()
-        .and_then(about)
-        .map_or(Meaning::Nothing, |(about, success)| Meaning::Succeeded(Box::new(about), success))
+    if about.name.is_some() {
+        if let Some(success) = record.success() {
+            return Meaning::Succeeded(Box::new(about), success);
+        }
+        if let Some(step) = record.finished_step() {
+            return Meaning::Stepped(Box::new(about), step);
+        }
+    }
+    // A count, as in `1 failed`, is no reason.
+    static TALLY: Pattern = Pattern::new(r"\d (?:failed|skipped)");
+    match record.may_be_remark().then(|| in_its_words(about)) {
+        Some(remark) if tells_a_reason(&remark.said) && !TALLY.is_in(&remark.said) => {
+            Meaning::Remarked(remarks.enter(remark))
+        }
+        _ => Meaning::Nothing,
+    }
+}
+
+/// Some operators log each error twice, and only one of the two records says which resource it is about.
+fn without_echoes(all: Vec<Logged>) -> Vec<Logged> {
+    let telling = |seen: &Logged| match &seen.about.name {
+        None => 0,
+        name if *name == seen.said.object.name => 1,
+        _ => 2,
+    };
+    let mut alike: HashMap<_, Vec<&Logged>> = HashMap::new();
+    all.iter().for_each(|seen| alike.entry((&seen.said.cause, &seen.said.object.name)).or_default().push(seen));
+    let is_echo = |seen: &Logged| {
+        let says_more = |other: &&Logged| {
+            let apart = seen.last.zip(other.last).map(|(one, other)| one.duration_until(other).abs());
+            telling(other) > telling(seen)
+                && other.said.object.agrees_with(&seen.said.object)
+                && apart.is_some_and(|apart| apart <= SAME_ATTEMPT)
+        };
+        telling(seen) < 2
+            && alike.get(&(&seen.said.cause, &seen.said.object.name)).is_some_and(|all| all.iter().any(says_more))
+    };
+    let echoes: Vec<_> = all.iter().map(is_echo).collect();
+    all.into_iter().zip(echoes).filter(|(_, is_echo)| !is_echo).map(|(seen, _)| seen).collect()
 }
 
 /// Copies a record without its numbers and ids. Those in names, such as `orders-0`, stay, and so do

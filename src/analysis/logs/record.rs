@@ -10,21 +10,24 @@ use crate::model::text::{Pattern, shortened};
 /// How much of a record is searched for its frame, which is at its start or its end.
 pub(super) const FRAME: usize = 1536;
 const MAX_WORDS: usize = 400;
+const MAX_TAGS: usize = 12;
 
 static TIME: Pattern = Pattern::new(
-    r#"(?x)(?:^[^\d\n]{0,24}(?:\d+m\s?)?|(?i:\b(?:ts|time|timestamp|asctime|t))\\*"?[=:]\ ?\\*"?)(?:
+    r#"(?x)(?:^[^\d\n]{0,24}|(?i:\b(?:ts|time|timestamp|asctime|t))\\*"?[=:]\ ?\\*"?)(?:
       (?<year>\d{4})[-/](?<month>\d\d)[-/](?<day>\d\d)[T\ ](?<clock>\d\d:\d\d:\d\d)(?:[.,](?<fraction>\d{1,9}))?(?<zone>Z|\ ?[+-]\d\d:?\d\d)?
     | (?<epoch>\d\.\d+e\+09|\d{10}(?:\.\d+|\d{3})?)\b )"#,
 );
 static KLOG: Pattern =
     Pattern::new(r"^(?<level>[IWEF])(?<month>\d\d)(?<day>\d\d) (?<clock>\d\d:\d\d:\d\d)(?:\.(?<fraction>\d{1,9}))?");
 static LEVEL: Pattern = Pattern::new(
-    r#"^(?<crash>panic: |fatal error: |flag provided but not defined)|(?i:\b(?:level|severity|levelname|lvl))\\*"?[=:] ?\\*"?(?<keyed>[A-Za-z]+)|^[^\n]{0,80}?(?:\b|\dm)(?<bare>ERRO|WARN|INFO|DEBU|TRACE|FATA|SEVERE|CRITICAL|PANIC|Error\b)"#,
+    r#"^(?<crash>panic: |fatal error: |flag provided but not defined)|^\[(?<letter>[DIWEC]) \d|(?i:\b(?:level|severity|levelname|lvl))\\*"?[=:] ?\\*"?(?<keyed>[A-Za-z]+)|^[^\n]{0,80}?\b(?<bare>ERRO|WARN|INFO|DEBU|TRACE|FATA|SEVERE|CRITICAL|PANIC|(?:Error|ERR|WRN|INF|DBG|FTL)\b)"#,
 );
 
-static KIND: Pattern = Pattern::new(r#"(?:controllerKind|reconciler kind|resource\.kind)"?[=:] ?"?(?<kind>[A-Z]\w+)"#);
+static KIND: Pattern = Pattern::new(
+    r#"(?:controllerKind|reconciler kind|resource\.kind|ObjectReference\{Kind)"?[=:] ?"?(?<kind>[A-Z]\w+)"#,
+);
 /// From the most telling to the least.
-static RESOURCE: [Pattern; 7] = [
+static RESOURCE: [Pattern; 9] = [
     // Java Operator SDK.
     Pattern::new(r"ResourceID\{name='(?<name>[^']+)', namespace='(?<namespace>[^']*)'"),
     // Strimzi.
@@ -35,6 +38,8 @@ static RESOURCE: [Pattern; 7] = [
     Pattern::new(
         r#"(?:^|[\s{,"])(?:Request\.)?[Nn]ame"?[=:] ?"?(?<name>[a-z0-9][a-z0-9.-]*)"?,? ?"?(?:Request\.)?[Nn]amespace"?[=:] ?"?(?<namespace>[a-z0-9-]*)"#,
     ),
+    // A key that is logged as a struct.
+    Pattern::new(r#"\{"?[Nn]amespace"?: ?"(?<namespace>[a-z0-9-]*)", ?"?[Nn]ame"?: ?"(?<name>[a-z0-9][a-z0-9.-]*)""#),
     // A work queue's key, and kopf's prefix.
     Pattern::new(
         r#"(?:\] \[|\) \[|\w \[|(?i:key|request|resource|object|obj|name|cluster|instance|sync\w*|reconcil\w*)"?[=: ] ?["']?)(?<namespace>[a-z0-9-]+)/(?<name>[a-z0-9.-]*[a-z0-9])(?:[\]"',\s:]|$)"#,
@@ -43,7 +48,18 @@ static RESOURCE: [Pattern; 7] = [
         r#"(?:^|[\s{,])"?(?:Request\.Name|resource\.name|name|cluster|instance|resource|cr)"?(?:=|: ?")"?(?<name>[a-z0-9][a-z0-9.-]*)(?:["\s,]|$)"#,
     ),
     Pattern::new(r#"\b[A-Za-z]+"?[=:] ?"(?<namespace>[a-z0-9-]+)/(?<name>[a-z0-9.-]+)""#),
+    // Not a host's name, which has more parts or a port.
+    Pattern::new(r"\b(?i:cluster|instance) (?<namespace>[a-z][a-z0-9-]*)\.(?<name>[a-z0-9][a-z0-9-]*)(?:[\s,]|: |$)"),
 ];
+static IN_NAMESPACE: Pattern = Pattern::new(r"\bin namespace (?<namespace>[a-z0-9-]*[a-z0-9])(?:[\s,:.]|$)");
+/// A field whose value may be an object's name, alone or joined to its namespace.
+static NAMING_FIELD: Pattern =
+    Pattern::new(r#"[\s{,]"?(?<key>[A-Za-z_]{4,32})(?:=|": *")"?(?<value>[a-z][a-z0-9./_-]*[a-z0-9])(?:[\s",@}]|$)"#);
+/// Fields that name no object, or that differ between the repeats of one error.
+static OTHER_FIELD: Pattern = Pattern::new(r"(?i)^(?:level|logger|caller|source|message|error|reason|time)$|id$");
+/// kopf runs several handlers for a resource, and each fails and succeeds by itself.
+static STEP: Pattern =
+    Pattern::new(r"(?:Handler|Timer|Daemon) (?<step>'[^'\s]+') (?:(?<done>succeeded)|failed[\w ]*: )");
 static VERSION: Pattern = Pattern::new(r"^v\d+(?:(?:alpha|beta)\d+)?$");
 static NAMESPACE: Pattern = Pattern::new(r#"[Nn]amespace"?(?:=|: ?")"?(?<namespace>[a-z0-9-]+)"#);
 
@@ -51,16 +67,28 @@ static NAMESPACE: Pattern = Pattern::new(r#"[Nn]amespace"?(?:=|: ?")"?(?<namespa
 static SAID: Pattern = Pattern::new(r#"[\s{,"](?:msg|message|error|err)"?[=:] ?"(?<words>(?:[^"\\]|\\.)+)""#);
 /// The time, level, logger and thread before the words of a plain line.
 static HEAD: Pattern = Pattern::new(
-    r"^(?:[EF]\d{4} [^\]\n]*\]|[^\n]{0,80}?(?:ERROR?|FATAL?|SEVERE|CRITICAL)(?:\x1b\[0m)?\s*\]?:?)(?:\s*(?:\[[^\]\n]*\]|\([^)\n]*\)))*",
+    r"^(?:(?:[IWEF]\d{4}|\[[DIWEC]) [^\]\n]*\]|[^\n]{0,80}?\b(?:ERROR?|ERR|FATAL?|FTL|SEVERE|CRITICAL|WARN(?:ING)?|WRN|INFO?|DEBUG|DBG)\b\s*\]?:?)(?:\s*(?:\[[^\]\n]*\]|\([^)\n]*\)))*",
 );
 /// The cause on a later line: an exception, or the end of a sentence.
 static EXCEPTION: Pattern = Pattern::new(
     r"\n(?:Caused by: )?(?:[\w.$]*(?:Error|Exception)|HTTP response body): (?<words>[^\n]*)|:\n(?<next>\S[^\n]*)",
 );
 
+/// The words in which a reason is given for not going on.
+static TELLS_A_REASON: Pattern = Pattern::new(
+    "(?:[Ww]ait(?:ing|s)? (?:for|on|until)|[Ss]kip(?:ping|ped)|[Cc]an(?:not|'t)|[Uu]nable to|[Cc]ould not|[Ff]ailed\
+    |[Nn]ot (?:yet|ready|healthy|allowed|permitted|supported|safe|enough)|[Ww](?:ill not|on't)|[Rr]efus|[Rr]eject|[Ii]gnoring|[Bb]locked\
+    |[Pp]ostpon|[Dd]eferr|[Dd]elaying|[Hh]olding|[Ii]nvalid|[Uu]nsupported|[Ii]nsufficient|[Mm]issing|[Tt]erminated|does not exist)",
+);
+
+/// Whether words that are no error may yet say why an operator does not go on.
+pub fn tells_a_reason(words: &str) -> bool {
+    TELLS_A_REASON.is_in(words)
+}
+
 /// These two are literals only, so that they run at the speed of memory.
 static MAY_BE_ERROR: Pattern =
-    Pattern::new(r#"rror|ERRO|SEVERE|CRITICAL|fatal|FATA|panic|PANIC|not defined|" not found"#);
+    Pattern::new(r#"rror|ERR|SEVERE|CRITICAL|fatal|FATA|FTL|panic|PANIC|not defined|" not found"#);
 static MAY_BE_SUCCESS: Pattern = Pattern::new("econciled|uccess|ucceeded|up.to.date|othing to do|inished|omplete");
 /// The success of a whole reconcile. One step's success says nothing of the next step.
 static SUCCESS: Pattern = Pattern::new(
@@ -125,7 +153,7 @@ impl LogRecord<'_> {
     pub fn level(&self) -> Option<Level> {
         let frame = self.frame();
         let found = KLOG.first(&frame).or_else(|| LEVEL.first(&frame))?;
-        let word = ["level", "crash", "keyed", "bare"].iter().find_map(|group| found.get(group))?;
+        let word = ["level", "crash", "letter", "keyed", "bare"].iter().find_map(|group| found.get(group))?;
         match word.bytes().next()?.to_ascii_uppercase() {
             b'E' | b'F' | b'S' | b'C' | b'P' => Some(Level::Error),
             b'W' => Some(Level::Warning),
@@ -144,7 +172,12 @@ impl LogRecord<'_> {
             .iter()
             .flat_map(|pattern| pattern.all(text))
             .find(|found| found.get("name").is_some_and(|name| !VERSION.is_in(name)));
-        let Some(found) = named else { return Named::default() };
+        let Some(found) = named else {
+            return Named {
+                namespace: IN_NAMESPACE.first(text).and_then(|it| it.owned("namespace")),
+                ..Named::default()
+            };
+        };
         Named {
             kind: found.owned("kind").or_else(|| KIND.first(text)?.owned("kind")),
             namespace: found.owned("namespace").or_else(|| NAMESPACE.first(text)?.owned("namespace")),
@@ -153,9 +186,41 @@ impl LogRecord<'_> {
         }
     }
 
+    /// What tells an error from another in the same words: the step that failed and, if the record does not name its
+    /// resource in a known way, the fields that may. Each is `key=value`, and they are sorted.
+    pub(super) fn tags(&self, about: &Named) -> String {
+        let frame = self.frame();
+        let line = frame.lines().next().unwrap_or_default();
+        let mut tags = Vec::from_iter(STEP.first(line).and_then(|found| found.owned("step")));
+        if about.name.is_none() {
+            // One field's end is the next one's start.
+            let spaced = line.replace(' ', "  ").replace(',', ",,");
+            let fields = NAMING_FIELD.all(&spaced).filter_map(|found| {
+                let key = found.get("key").filter(|key| !OTHER_FIELD.is_in(key))?;
+                Some(format!("{key}={}", found.get("value")?))
+            });
+            tags.extend(fields.take(MAX_TAGS));
+        }
+        tags.sort();
+        tags.join(" ")
+    }
+
+    /// The step that it says has succeeded, in quotes.
+    pub(super) fn finished_step(&self) -> Option<String> {
+        STEP.first(&self.frame()).filter(|found| found.get("done").is_some())?.owned("step")
+    }
+
+    /// Whether it may give a reason, though it is no error.
+    pub(super) fn may_be_remark(&self) -> bool {
+        tells_a_reason(self.text)
+    }
+
     /// A quick test: false means that it holds neither a refusal nor another error.
     pub(super) fn may_be_error(&self) -> bool {
-        self.text.starts_with(['E', 'F']) || Refusal::may_be_in(self.text.as_bytes()) || MAY_BE_ERROR.is_in(self.text)
+        self.text.starts_with(['E', 'F'])
+            || self.text.starts_with("[E ")
+            || Refusal::may_be_in(self.text.as_bytes())
+            || MAY_BE_ERROR.is_in(self.text)
     }
 
     pub(super) fn is_error(&self) -> bool {
@@ -168,10 +233,17 @@ impl LogRecord<'_> {
         let text = masked(self.text);
         let line = text.lines().next().unwrap_or_default();
         let mut parts: Vec<_> = SAID.all(line).filter_map(|found| found.get("words")).take(3).collect();
-        if parts.is_empty() {
-            parts.push(HEAD.first(line).map_or(line, |head| head.after()));
+        let plain = HEAD.first(line).map_or(line, |head| head.after());
+        // klog and zerolog put the message before the fields, without a name.
+        let lead = SAID.first(plain).map(|said| said.before().trim().trim_matches('"'));
+        match (STEP.first(plain), lead) {
+            (Some(step), _) if !line.starts_with('{') => parts = vec![step.after()],
+            _ if parts.is_empty() => parts.push(plain),
+            (_, Some(lead)) if !lead.is_empty() && !lead.contains(['=', '{', '\t', '"']) => parts.insert(0, lead),
+            _ => {}
         }
-        parts.extend(EXCEPTION.all(&text).last().and_then(|found| found.get("words").or(found.get("next"))));
+        let cause = EXCEPTION.all(&text).last().and_then(|found| found.get("words").or(found.get("next")));
+        parts.extend(cause.filter(|cause| !line.contains(cause)));
         let plain = Unescaped::new(&parts.join(": "));
         let words: Vec<_> = plain.as_str().split_whitespace().map(without_password).collect();
         shortened(&words.join(" "), MAX_WORDS)

@@ -1,15 +1,17 @@
 //! Joins a log's lines into records: an error's diff or stack trace belongs to the line above it.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 
-use super::LogRecord;
 use super::lines::each_line;
+use super::{Level, LogRecord};
+use crate::model::text::Pattern;
 
 const MAX_RECORD: usize = 128 << 10;
 /// `2027-01-01T05:27:49.123456789Z` and a space, which `kubectl logs --timestamps` puts first.
 const STAMP: usize = 31;
 
-const OPENINGS: [&str; 17] = [
+const OPENINGS: [&str; 16] = [
     "{\"",
     "time=",
     "ts=",
@@ -17,7 +19,6 @@ const OPENINGS: [&str; 17] = [
     "\"level\"=",
     "\"ts\"=",
     "\"msg\"=",
-    "\x1b[",
     "ERROR",
     "WARN",
     "INFO",
@@ -40,7 +41,14 @@ pub fn records(input: impl Read, mut take: impl FnMut(LogRecord<'_>)) -> io::Res
     };
     each_line(input, MAX_RECORD, |line| {
         let (line_stamp, line) = without_prefixes(line);
-        let opens = opens_record(line);
+        let is_coloured = line.starts_with('\x1b');
+        let line = &*without_colours(line);
+        // An error may quote the output of a program that it ran.
+        let is_quoted = framed
+            && line.starts_with("Error")
+            && LogRecord { text: &text, stamp: "" }.level() == Some(Level::Error)
+            && !text.starts_with("Error");
+        let opens = is_coloured || (opens_record(line) && !is_quoted);
         // In a format that we do not know, only a line's shape says that it continues another.
         let continues = || {
             framed
@@ -62,6 +70,20 @@ pub fn records(input: impl Read, mut take: impl FnMut(LogRecord<'_>)) -> io::Res
     Ok(())
 }
 
+/// Colours cut a field's name from its value. A JSON log has them escaped.
+fn without_colours(line: &str) -> Cow<'_, str> {
+    static COLOUR: Pattern = Pattern::new(r"(?:\x1b|\\u001[bB])\[[0-9;]*[mK]");
+    if !COLOUR.is_in(line) {
+        return Cow::Borrowed(line);
+    }
+    let (mut plain, mut from) = (String::with_capacity(line.len()), 0);
+    for colour in COLOUR.all(line) {
+        plain.push_str(line.get(from..colour.span().start).unwrap_or_default());
+        from = colour.span().end;
+    }
+    Cow::Owned(plain + line.get(from..).unwrap_or_default())
+}
+
 /// The kubelet's timestamp, and the line as the container wrote it.
 fn without_prefixes(line: &str) -> (&str, &str) {
     let line = line.strip_prefix("[pod/").and_then(|rest| rest.split_once("] ")).map_or(line, |(_, rest)| rest);
@@ -81,6 +103,7 @@ fn opens_record(line: &str) -> bool {
     match line.as_bytes() {
         [first, ..] if first.is_ascii_digit() => true,
         [b'I' | b'W' | b'E' | b'F', a, b, c, d, b' ', ..] if digits(&[*a, *b, *c, *d]) => true,
+        [b'D' | b'I' | b'W' | b'E' | b'C', b' ', a, b, c, d, ..] if digits(&[*a, *b, *c, *d]) => true,
         [b'\t' | b' ', ..] | [] => false,
         _ => OPENINGS.iter().any(|start| line.starts_with(start)),
     }

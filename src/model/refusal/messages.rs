@@ -36,7 +36,7 @@ const fn wording(literal: &'static str, pattern: &'static str, read: MessagePars
     Wording { literal, pattern: Pattern::new(pattern), read }
 }
 
-static WORDINGS: [Wording; 40] = [
+static WORDINGS: [Wording; 41] = [
     wording(
         "strict decoding error",
         r"(?:(?<kind>\w+) in version \S+ cannot be handled as a \w+: )?strict decoding error: ",
@@ -237,6 +237,12 @@ static WORDINGS: [Wording; 40] = [
     wording("rejected our request due", r"the server rejected our request due to an error in our request", |_, _| {
         Some((RefusalKind::Rejected, 0))
     }),
+    // The server does not say which field it is.
+    wording(
+        "quantities must match",
+        r"(?:(?<kind>\w+) in version \S+ cannot be handled as a \w+: )?quantities must match the regular expression(?: '[^'\s]*')?",
+        |_, _| Some((RefusalKind::Other, 0)),
+    ),
     // An error whose start was cut off, or of which an operator prints only the causes.
     wording(": Forbidden: ", r"\b(?<field>(?:spec|data)[\w.\[\]]*): Forbidden: ", headless),
     wording(": Invalid value: ", r"\b(?<field>(?:spec|roleRef)[\w.\[\]]*): Invalid value: ", headless),

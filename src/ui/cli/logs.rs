@@ -1,13 +1,14 @@
-//! `--logs` and `--audit-log`.
+//! `--logs`, `--audit-log` and `--operator`.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 
 use super::session::Session;
 use crate::analysis::diagnose::Inputs;
+use crate::analysis::diagnose::operator::WorkloadName;
 use crate::analysis::logs::{self, Digest};
 use crate::io::archive::{CarriedFile, FileRole};
 
@@ -20,11 +21,14 @@ pub(super) struct LogArgs {
     /// The API server's audit log, for refused requests and exact authors
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     audit_log: Option<PathBuf>,
+    /// The Deployment, StatefulSet or DaemonSet that is the operator, if another or none is found
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    operator: Option<WorkloadName>,
 }
 
 impl LogArgs {
     pub fn is_empty(&self) -> bool {
-        self.paths().next().is_none()
+        self.paths().next().is_none() && self.operator.is_none()
     }
 
     pub fn reads_stdin(&self) -> bool {
@@ -32,10 +36,17 @@ impl LogArgs {
     }
 
     /// The logs that were passed, or else those that were recorded with an archive.
-    pub fn inputs(&self, session: &Session) -> anyhow::Result<Inputs> {
+    pub async fn inputs(&self, session: &mut Session) -> anyhow::Result<Inputs> {
+        if let Some(operator @ WorkloadName { namespace, name }) = &self.operator {
+            match session.settle(|view| operator.find(view)).await {
+                Ok(Some(_)) => {}
+                Ok(None) => bail!("--operator: {namespace} has no Deployment, StatefulSet or DaemonSet called {name}"),
+                Err(gap) => bail!("--operator: cannot read {namespace}/{name}: {gap}"),
+            }
+        }
         let (recorded, now) =
             session.archive.as_ref().map_or((&[][..], Timestamp::now()), |archive| (&archive.files, archive.end));
-        let mut inputs = of_files(recorded, now)?;
+        let mut inputs = Inputs { operator: self.operator.clone(), ..of_files(recorded, now)? };
         self.read_each(|role, _, input| add(&mut inputs, role, input, now))?;
         Ok(inputs)
     }
@@ -49,6 +60,10 @@ impl LogArgs {
             Ok(())
         })?;
         Ok(files)
+    }
+
+    pub fn without_files(&self) -> Self {
+        Self { operator: self.operator.clone(), ..Self::default() }
     }
 
     fn paths(&self) -> impl Iterator<Item = (FileRole, &Path)> {

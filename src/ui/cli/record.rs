@@ -52,9 +52,10 @@ pub(super) async fn run(mut args: RecordArgs, global: &Global) -> anyhow::Result
 
     // Standard input can be read only once, so the logs are judged from the excerpts that are kept.
     let files = args.subject.logs.files()?;
-    args.subject.logs = logs::LogArgs::default();
+    args.subject.logs = args.subject.logs.without_files();
     let (scope, given) = args.subject.resolve(&mut session).await?;
-    let inputs = Inputs { manifests: given.manifests, ..logs::of_files(&files, Timestamp::now())? };
+    let inputs =
+        Inputs { manifests: given.manifests, operator: given.operator, ..logs::of_files(&files, Timestamp::now())? };
     let target = scope.target().cloned();
     if let Some(key) = &target {
         ensure!(!session.settle(|view| view.get(key).is_absent()).await, "{key} not found");

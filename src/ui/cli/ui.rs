@@ -59,7 +59,7 @@ pub(super) async fn run(args: UiArgs, global: &Global) -> anyhow::Result<Outcome
         None => places.extend(session.archive.iter().filter_map(|archive| archive.target.clone()).map(Place::Object)),
     }
     let files = session.files(&args.files, ManifestUse::Read)?;
-    let inputs = args.logs.inputs(&session)?;
+    let inputs = args.logs.inputs(&mut session).await?;
     let opening = match session.archive.take() {
         Some(archive) => Opening::Archive(Box::new(archive)),
         None => Opening::Cluster(session.cluster()?.clone()),

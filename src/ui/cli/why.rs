@@ -26,6 +26,7 @@ Examples:
   kubectl operand why kafka/main -n data                      One resource and its family
   kubectl operand why kafka/main -n data --logs operator.log  With a saved log, or - for a pasted error
   kubectl operand why kafka/main -n data --watch-for 10s      Catch writers that undo each other
+  kubectl operand why deploy/kafka-operator -n ops            An operator, its log and its resources
   kubectl operand why -A -o markdown                          The whole cluster, as a report
   kubectl operand why -f release/                             Will this upgrade fail?";
 
@@ -68,7 +69,7 @@ impl SubjectArgs {
         let target = session.target(&self.target)?;
         let manifests = session.manifests(&self.files, ManifestUse::Read)?;
         ensure!(!manifests.has_broken(), "some manifests cannot be read, so the answer could be wrong");
-        let inputs = Inputs { manifests, ..self.logs.inputs(session)? };
+        let inputs = Inputs { manifests, ..self.logs.inputs(session).await? };
         let namespace = session.namespace.clone();
         let scope = match target {
             Some(target) if target.name.is_some() => Scope::Resource(locate(session, &target).await?),

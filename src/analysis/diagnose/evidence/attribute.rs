@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::analysis::diagnose::evidence::{Channel, RefusedWrite, Sighting};
+use crate::analysis::diagnose::evidence::{Channel, RefusedWrite, Sighting, subjects};
 use crate::analysis::diagnose::{Context, facts};
 use crate::analysis::family::is_marked;
 use crate::analysis::logs::Logged;
@@ -75,7 +75,21 @@ impl<'a> Index<'a> {
             Channel::Status { holder, .. } => Some(holder.clone()),
             Channel::DryRun(comparison) => comparison.live.clone(),
             Channel::Event { about, uid, .. } => Some(self.event_holder(about, uid)?.clone()),
-            Channel::Log { .. } => self.find(&seen.about).cloned(),
+            Channel::Log { .. } => {
+                let namespace = seen.about.namespace.clone().or_else(|| seen.said.object.namespace.clone());
+                let found = self.find(&Named { namespace: namespace.clone(), ..seen.about.clone() });
+                // The refused object may be in another namespace than its resource.
+                let unique = |found: &&Arc<Object>| !subjects::has_namesake(context, found);
+                let found = found.or_else(|| self.find(&seen.about).filter(unique));
+                let is_guess = |found: &Arc<Object>| {
+                    namespace.is_none() && !found.kind().is_built_in() && !found.health.is_troubled() && !unique(&found)
+                };
+                if found.is_some_and(is_guess) {
+                    context.dismiss(|| sighting.dismissed(context, None, &seen.said.text, subjects::NAMESAKE));
+                    return None;
+                }
+                found.cloned()
+            }
             Channel::Audit | Channel::Helm { .. } => None,
         };
         let home = match &sighting.channel {
@@ -103,7 +117,12 @@ impl<'a> Index<'a> {
         let resource = if is_shared { self.sample(&sighting.channel).cloned() } else { resource };
         let attempt = RefusedWrite { context, sighting, holder, resource, is_shared, kind, target, live };
         if is_anothers || (is_shared && !self.is_shared_concern(&attempt, &named, is_foreign)) {
-            attempt.dismiss("it is about an object that you did not ask about");
+            let is_placed = is_anothers || is_foreign || named.namespace.is_some();
+            attempt.dismiss(if is_placed {
+                "it is about an object that you did not ask about"
+            } else {
+                "it names neither a namespace nor a resource that you asked about"
+            });
             return None;
         }
         if !self.is_by_operator(&attempt) {
@@ -272,6 +291,15 @@ impl<'a> Index<'a> {
                 || user.is_some_and(|user| user.split(':').nth(2) == Some(namespace))
         };
         let places = named.namespace.as_deref().zip(self.context.scope.namespace());
+        // Policies and quotas differ from one namespace to the next.
+        let is_local =
+            matches!(attempt.refusal().cause, RefusalKind::Denied { .. } | RefusalKind::QuotaExceeded { .. });
+        let is_unplaced = is_local
+            && named.namespace.is_none()
+            && matches!(attempt.sighting.channel, Channel::Log { operator: Some(_), .. });
+        if is_unplaced && !attempt.is_troubled() {
+            return false;
+        }
         // A right that is missing for another resource is missing for this one.
         places.is_none_or(|(named, ours)| named == ours || is_home(named))
             && (!is_foreign || (user.is_some() && attempt.is_troubled()))

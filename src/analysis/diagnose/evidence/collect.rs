@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::analysis::diagnose::Context;
-use crate::analysis::diagnose::evidence::{Channel, Sighting, dry_runs};
+use crate::analysis::diagnose::evidence::{Channel, Sighting, dry_runs, progress};
 use crate::analysis::logs::{Digest, Logged};
-use crate::model::object::{Condition, Detail, Health, Object, text, timestamp};
+use crate::model::object::{Condition, Detail, Health, Object, timestamp};
 use crate::model::refusal::Refusal;
 
 const MAX_STATUS_DEPTH: usize = 12;
@@ -91,10 +91,8 @@ fn in_status(context: &Context, object: &Arc<Object>) -> Vec<Sighting> {
     let value = context.value(object);
     let mut texts = Vec::new();
     find_texts(&value["status"], None, MAX_STATUS_DEPTH, &mut texts);
-    // kopf keeps a failing handler's message in an annotation until the handler succeeds.
-    let annotations = value["metadata"]["annotations"].as_object().into_iter().flatten();
-    let progress = annotations.filter(|(key, _)| key.contains("kopf") && !key.ends_with("last-handled-configuration"));
-    texts.extend(progress.map(|(_, progress)| (text(progress), None)));
+    let handlers = progress::failed_handlers(context, object);
+    texts.extend(handlers.iter().map(|handler| (handler.message.as_str(), None)));
     let (mut sightings, verdict) = (Vec::new(), object.status().said.message);
     for (message, time) in texts {
         let is_verdict = object.health.message.is_some() && !verdict.is_empty() && verdict.contains(message.trim());

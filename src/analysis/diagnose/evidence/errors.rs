@@ -1,4 +1,4 @@
-//! The errors that are no refusals: what operators log about their resources, and warning events.
+//! The errors that are no refusals: what operators log about their resources at any level, and warning events.
 //!
 //! Working operators log errors too, and few log a success. So such an error explains what is wrong for other reasons,
 //! and is a fault by itself only while it repeats.
@@ -10,83 +10,137 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use crate::analysis::diagnose::Context;
-use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, liveness};
-use crate::analysis::logs::Digest;
+use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, liveness, subjects};
+use crate::analysis::logs::{Digest, Logged};
 use crate::model::object::Object;
-use crate::model::text::names_in;
 
-/// The most errors of one log that name no resource. Each is searched for every resource.
+/// The most errors of one log that name no resource. Each is searched for every resource that is in trouble.
 const MOST_UNNAMED: usize = 32;
 
 #[derive(Default)]
 pub struct LoggedErrors {
+    errors: BySubject,
+    remarks: BySubject,
+}
+
+#[derive(Default)]
+struct BySubject {
     named: HashMap<String, Vec<Sighting<String>>>,
+    /// By what a field of the record may name, with that field.
+    tagged: HashMap<String, Vec<(String, Sighting<String>)>>,
     unnamed: Vec<Sighting<String>>,
 }
 
 impl LoggedErrors {
     pub fn read(context: &Context) -> Self {
         let (mut all, now) = (Self::default(), context.view.now());
+        let mut add = |log: &Digest, channel: Channel, watched_until| {
+            all.errors.add(&log.errors, &channel, watched_until);
+            all.remarks.add(&log.remarks, &channel, watched_until);
+        };
         if let Some(log) = &context.inputs.logs {
-            all.add(log, &Channel::Log { operator: None, is_pasted: false }, log.end.unwrap_or(now));
+            add(log, Channel::Log { operator: None, is_pasted: false }, log.end.unwrap_or(now));
         }
         for operator in context.operators() {
             for source in operator.log_sources(context.view) {
                 if let Ok(log) = Digest::of_container(context.view, &source) {
-                    all.add(&log, &Channel::Log { operator: Some(operator.clone()), is_pasted: false }, now);
+                    add(&log, Channel::Log { operator: Some(operator.clone()), is_pasted: false }, now);
                 }
             }
         }
         all
     }
+}
 
-    fn add(&mut self, log: &Digest, channel: &Channel, watched_until: Timestamp) {
+impl BySubject {
+    fn add(&mut self, all: &[Logged<String>], channel: &Channel, watched_until: Timestamp) {
         let room = self.unnamed.len() + MOST_UNNAMED;
-        for seen in log.errors.iter().rev() {
-            let error = Sighting { channel: channel.clone(), seen: seen.clone(), watched_until };
-            match &seen.about.name {
-                Some(name) => self.named.entry(name.clone()).or_default().push(error),
-                None if self.unnamed.len() < room && !seen.recovered => self.unnamed.push(error),
-                None => {}
+        for seen in all.iter().rev() {
+            let error = || Sighting { channel: channel.clone(), seen: seen.clone(), watched_until };
+            if let Some(name) = &seen.about.name {
+                self.named.entry(name.clone()).or_default().push(error());
+                continue;
+            }
+            for (resource, field) in subjects::in_fields(seen) {
+                let mut error = error();
+                error.seen.about.name = Some(resource.clone());
+                self.tagged.entry(resource).or_default().push((field.to_owned(), error));
+            }
+            if self.unnamed.len() < room && !seen.recovered {
+                self.unnamed.push(error());
             }
         }
+    }
+
+    /// Whether or not they still hold. For a resource that is troubled or was asked about, also those that name none.
+    fn about(&self, context: &Context, resource: &Object) -> Vec<&Sighting<String>> {
+        let operator = LazyCell::new(|| context.operator_of(&resource.key));
+        let fits = |error: &&Sighting<String>| {
+            let about = &error.seen.about;
+            let is_its_log = || match &error.channel {
+                Channel::Log { operator: Some(logger), .. } => {
+                    operator.as_ref().is_some_and(|its| its.object == logger.object)
+                }
+                _ => true,
+            };
+            about.kind.as_deref().is_none_or(|kind| *kind == *resource.kind().kind)
+                && about.namespace.as_deref().zip(resource.namespace()).is_none_or(|(named, its)| named == its)
+                && is_its_log()
+        };
+        let is_placed = |error: &&Sighting<String>| {
+            let is_placed = error.seen.about.namespace.is_some() || !subjects::has_namesake(context, resource);
+            if !is_placed {
+                context.dismiss(|| error.dismissed(context, None, &error.seen.said, subjects::NAMESAKE));
+            }
+            is_placed
+        };
+        let named = self.named.get(resource.name()).into_iter().flatten();
+        let mut found: Vec<_> = named.filter(fits).filter(is_placed).collect();
+        if !self.tagged.is_empty() {
+            let key = subjects::joined(resource.namespace().unwrap_or_default(), resource.name());
+            let tagged = self.tagged.get(&key).into_iter().flatten();
+            let tagged = tagged.filter(|(field, error)| subjects::is_field_for(field, &error.seen, resource));
+            found.extend(tagged.map(|(_, error)| error).filter(fits));
+        }
+        if resource.health.is_troubled() || context.scope.target() == Some(&resource.key) {
+            // One whose fields may name a resource of this kind is that one's.
+            let is_unclaimed = |error: &&Sighting<String>| {
+                subjects::in_fields(&error.seen)
+                    .iter()
+                    .all(|(_, field)| !subjects::is_field_for(field, &error.seen, resource))
+            };
+            found.extend(self.unnamed.iter().filter(fits).filter(is_unclaimed));
+        }
+        found.sort_by_key(|error| Reverse(error.seen.last));
+        found
     }
 }
 
 /// The errors of a resource's operator that name it and still hold, the latest first. For one that is troubled or was
 /// asked about, also those that name none.
 pub fn logged<'c>(context: &'c Context, resource: &Object) -> Vec<&'c Sighting<String>> {
-    let all = context.logged_errors();
-    let takes_unnamed = resource.health.is_troubled() || context.scope.target() == Some(&resource.key);
-    let unnamed = if takes_unnamed { all.unnamed.as_slice() } else { &[] };
-    let operator = LazyCell::new(|| context.operator_of(&resource.key));
-    let fits = |error: &&Sighting<String>| {
-        let about = &error.seen.about;
-        let is_its_log = || match &error.channel {
-            Channel::Log { operator: Some(logger), .. } => {
-                operator.as_ref().is_some_and(|its| its.object == logger.object)
-            }
-            _ => true,
-        };
-        about.kind.as_deref().is_none_or(|kind| *kind == *resource.kind().kind)
-            && about.namespace.as_deref().zip(resource.namespace()).is_none_or(|(named, its)| named == its)
-            && is_its_log()
-    };
-    let named = all.named.get(resource.name()).into_iter().flatten();
-    let mut found: Vec<_> = named.chain(unnamed).filter(fits).filter(|error| holds(context, resource, error)).collect();
-    found.sort_by_key(|error| Reverse(error.seen.last));
+    let mut found = context.logged_errors().errors.about(context, resource);
+    found.retain(|error| holds(context, resource, error));
     found
+}
+
+/// What its operator logs about this very resource below the level of an error, and that still holds. The latest first.
+pub fn remarks<'c>(context: &'c Context, resource: &Object) -> Vec<&'c Sighting<String>> {
+    let mut found = context.logged_errors().remarks.about(context, resource);
+    found.retain(|remark| is_about(context, remark, resource) && liveness::of_error(context, resource, remark).is_ok());
+    found
+}
+
+/// Whether one of a resource's [`logged`] errors names it.
+pub fn is_about(context: &Context, error: &Sighting<String>, resource: &Object) -> bool {
+    error.seen.about.name.is_some() || subjects::is_in_words(context, &error.seen, resource)
 }
 
 /// The latest that was logged more than once about this very resource, and not only before a time.
 pub fn latest<'c>(context: &'c Context, resource: &Object, since: Option<Timestamp>) -> Option<&'c Sighting<String>> {
-    // Any error may have these words in it.
-    let is_telling = !["default", "cluster", resource.namespace().unwrap_or_default()].contains(&resource.name());
-    logged(context, resource).into_iter().find(|Sighting { seen, .. }| {
-        let is_named =
-            || seen.about.name.is_some() || (is_telling && names_in(&seen.said).any(|word| word == resource.name()));
-        seen.streak > 1 && (seen.last.is_none() || seen.last >= since) && is_named()
-    })
+    logged(context, resource)
+        .into_iter()
+        .find(|error| error.seen.streak > 1 && error.lasts_past(since) && is_about(context, error, resource))
 }
 
 /// The warning events about an object that still hold, the latest first.

@@ -3,16 +3,14 @@
 //! Logs and events outlive their causes, and managedFields times are whole seconds. So only what
 //! happened in a later second than the last repeat counts as having come after it.
 
-use std::sync::Arc;
-
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
-use crate::analysis::diagnose::evidence::{Channel, Dismissal, RefusedWrite, Sighting};
+use crate::analysis::diagnose::evidence::{Channel, Dismissal, RefusedWrite, Sighting, progress};
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, LONGEST_BACKOFF};
 use crate::analysis::diagnose::{Context, facts};
+use crate::analysis::logs::Level;
 use crate::model::fields::{FieldPath, ManagedEntry};
-use crate::model::object::{Object, State, text};
+use crate::model::object::{Object, State};
 use crate::model::refusal::{Refusal, RefusalKind};
 
 /// Some frameworks give up retrying. But a resource that has done without the write for this long does not need it.
@@ -41,7 +39,16 @@ pub fn of_error(context: &Context, object: &Object, error: &Sighting<String>) ->
     let stake = Stake { subject: Some(object), is_troubled: object.health.is_troubled(), is_shared: false };
     unless(error.seen.recovered, RECOVERED)?;
     not_overcome(context, error, &stake)?;
-    not_faded(error, &stake, false)
+    // What was said once stays true of a failure that began with it, and of a resource that is never looked at again.
+    let is_its_start = |(failed, last): (Timestamp, Timestamp)| failed.duration_until(last).abs() <= SETTLING;
+    let is_logged = matches!(error.channel, Channel::Log { .. }) && error.seen.about.name.is_some();
+    if is_logged && object.health.is_silent() && context.operator_of(&object.key).is_some_and(|its| its.only_watches) {
+        return Ok(());
+    }
+    let began_with_it = is_logged
+        && object.health.state == State::Failed
+        && facts::failing_since(context, object).zip(error.seen.last).is_some_and(is_its_start);
+    not_faded(error, &stake, began_with_it)
 }
 
 const RECOVERED: Dismissal = "the log has a later success";
@@ -64,6 +71,15 @@ pub fn of_write(attempt: &RefusedWrite) -> Liveness {
         )?;
         return unless(is_event && has_stopped(sighting), STOPPED);
     }
+    if let (Channel::Event { reason, .. }, Some(holder)) = (&sighting.channel, &attempt.holder) {
+        let has_started = holder.kind().is_pod() && reason.starts_with("Failed") && !holder.health.is_troubled();
+        unless(has_started, "the Pod has started since")?;
+    }
+    let is_aside = seen.said.cause == RefusalKind::NotServed && seen.level.is_some_and(|level| level <= Level::Info);
+    unless(
+        is_aside && !attempt.is_troubled(),
+        "it is not logged as a warning or an error, and its resource is not in trouble",
+    )?;
     unless(was_withdrawn(attempt), "the change that led to it was taken back")?;
     let Some(last) = seen.last else { return Ok(()) };
     let stake = attempt.stake();
@@ -177,24 +193,13 @@ fn was_changed_quietly(attempt: &RefusedWrite, last: Timestamp) -> bool {
         && last_change(attempt).is_some_and(|time| is_after(Some(time), last) && is_settled(time))
 }
 
-/// When a change is undone, kopf stops trying without a word, and leaves the handler's last error in its annotation.
 fn was_withdrawn(attempt: &RefusedWrite) -> bool {
-    let is_kopf = |resource: &&Arc<Object>| resource.annotation_keys().any(|key| key.contains("kopf"));
-    let Some(value) = attempt.resource.as_ref().filter(is_kopf).map(|resource| attempt.context.value(resource)) else {
-        return false;
-    };
-    let annotations = value["metadata"]["annotations"].as_object().into_iter().flatten();
-    let records: Vec<Value> =
-        annotations.filter(|(key, _)| key.contains("kopf")).filter_map(|(_, json)| text(json).parse().ok()).collect();
-    let is_handled = |handled: &Value| {
-        handled.get("spec") == value.get("spec") && handled["metadata"]["labels"] == value["metadata"]["labels"]
-    };
-    let is_its_update = |progress: &Value| {
-        progress["purpose"] == "update"
-            && Refusal::parse(text(&progress["message"]))
-                .is_some_and(|refusal| refusal.cause == attempt.refusal().cause)
-    };
-    records.iter().any(is_handled) && records.iter().any(is_its_update)
+    let mut handlers =
+        attempt.resource.iter().flat_map(|resource| progress::failed_handlers(attempt.context, resource));
+    handlers.any(|handler| {
+        handler.is_withdrawn
+            && Refusal::parse(&handler.message).is_some_and(|refusal| refusal.cause == attempt.refusal().cause)
+    })
 }
 
 /// The refused writer's own entries on the object, apart from the one that only dates its creation.

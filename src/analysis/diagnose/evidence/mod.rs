@@ -9,9 +9,11 @@ pub mod dry_runs;
 pub mod edits;
 pub mod errors;
 pub mod liveness;
+pub mod progress;
 mod refused_write;
 pub mod releases;
 mod sighting;
+mod subjects;
 
 pub use refused_write::{Judgement, NO_CRD, RefusedWrite, probe};
 pub use sighting::{Channel, Sighting};
@@ -50,11 +52,19 @@ pub fn dismissed(context: &Context, findings: &[Finding]) -> Vec<Dismissed> {
             all.extend(errors::logged(context, object).into_iter().cloned());
         }
         for error in all.iter().filter(|error| !quoted.contains(&error.evidence(context).text)) {
+            let is_anonymous =
+                matches!(error.channel, Channel::Log { .. }) && !errors::is_about(context, error, object);
+            if is_anonymous {
+                context.dismiss(|| {
+                    error.dismissed(context, None, &error.seen.said, "it names no resource that you asked about")
+                });
+                continue;
+            }
             let why = liveness::is_repeating(error).err().unwrap_or("no rule takes it for a cause");
             context.dismiss(|| error.dismissed(context, Some(&object.key), &error.seen.said, why));
         }
     }
     let (mut all, mut seen) = (context.dismissed.take(), HashSet::new());
-    all.retain(|dismissed| seen.insert(dismissed.clone()));
+    all.retain(|dismissed| seen.insert(dismissed.what.clone()));
     all
 }

@@ -112,7 +112,8 @@ impl RefusedWrite<'_> {
 
     /// The kind that was written. A message that names none is most often about the operator's own.
     pub fn written_kind(&self) -> Option<&GroupKind> {
-        self.kind.as_ref().or(self.resource.as_ref().map(|resource| resource.kind()))
+        let is_unnamed = self.refusal().object.kind.is_none();
+        self.kind.as_ref().or(self.resource.as_ref().filter(|_| is_unnamed).map(|resource| resource.kind()))
     }
 
     pub fn crd(&self, kind: &GroupKind) -> Option<ObjectRef> {
@@ -194,15 +195,18 @@ impl RefusedWrite<'_> {
 
     /// The start of a summary: who cannot do what.
     pub fn opening(&self) -> String {
+        let named = &self.refusal().object;
+        let in_words = named.kind.as_ref().zip(named.name.as_ref()).filter(|_| !self.field_errors().is_empty());
         let what = match (&self.target, &self.kind) {
             (Some(target), _) => target.short(),
+            (None, _) if let Some((kind, name)) = in_words => format!("{kind} {name}"),
             (None, Some(kind)) => format!("a {}", kind.kind),
             (None, None) => self.subject().map_or_else(|| "an object".to_owned(), |subject| subject.key.short()),
         };
         let verb = match &self.live {
             Some(Lookup::Found(_)) => "update",
             Some(Lookup::Absent) => "create",
-            _ if self.kind.is_none() && self.resource.is_some() => "reconcile",
+            _ if self.kind.is_none() && in_words.is_none() && self.resource.is_some() => "reconcile",
             _ => "write",
         };
         match self.workload().and(self.reference().ok()) {
@@ -251,6 +255,9 @@ impl RefusedWrite<'_> {
         }
         match &self.sighting.channel {
             Channel::Status { holder, is_verdict: true } => goals.push(Goal::CleanStatus(holder.key.clone())),
+            Channel::Log { .. } if !self.is_shared => {
+                goals.extend(self.resource.iter().map(|resource| Goal::CleanLog(resource.key.clone())));
+            }
             Channel::Helm { record, .. } => goals.push(Goal::CleanStatus(record.clone())),
             _ => {}
         }

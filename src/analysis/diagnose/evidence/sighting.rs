@@ -69,6 +69,11 @@ impl<Said> Sighting<Said> {
         sighting
     }
 
+    /// Whether it was not only seen before a time.
+    pub fn lasts_past(&self, since: Option<Timestamp>) -> bool {
+        self.seen.last.is_none() || self.seen.last >= since
+    }
+
     /// Whether it describes the present, and not a moment in the past.
     pub fn is_standing(&self) -> bool {
         matches!(self.channel, Channel::Status { is_verdict: true, .. } | Channel::DryRun(_) | Channel::Helm { .. })
@@ -113,6 +118,9 @@ impl Sighting<String> {
                 ReadFrom::Event,
                 format!("{reason}{}: {}", words::ago(context, self.seen.last), self.words()),
             ),
+            Channel::Status { .. } => {
+                Evidence::new(ReadFrom::Status, format!("{}: {}", self.origin(context).1, self.words()))
+            }
             _ => words::logged(context, &self.seen),
         }
     }

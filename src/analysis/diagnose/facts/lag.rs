@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use crate::analysis::desired::DesiredSource;
-use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
-use crate::analysis::diagnose::{Context, facts, words};
+use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
+use crate::analysis::diagnose::{Context, REACTION, facts, words};
 use crate::analysis::{desired, diff};
 use crate::model::fields::{FieldPath, ListKeys, ManagedEntry};
-use crate::model::object::{Object, State};
+use crate::model::object::{GroupKind, Object, State};
 
 /// A change to a custom resource that its operator has not dealt with.
 pub struct Lag {
@@ -90,4 +90,43 @@ pub fn is_at_work(context: &Context, resource: &Object, since: Option<Timestamp>
 /// Whether a resource is failing, or waits for its operator.
 pub fn is_held_up(context: &Context, resource: &Object) -> bool {
     resource.health.state == State::Failed || lag(context, resource).is_some()
+}
+
+/// How an operator is getting on with the resources of a kind that are in scope.
+pub struct Queue {
+    waiting: usize,
+    /// When each of the others was last changed, and when it was answered.
+    answered: Vec<(Timestamp, Timestamp)>,
+    last_answer: Option<Timestamp>,
+}
+
+impl Queue {
+    pub fn of(context: &Context, kind: &GroupKind) -> Self {
+        let (mut waiting, mut answered) = (0, Vec::new());
+        for resource in context.resources().filter(|resource| resource.kind() == kind) {
+            let answer = last_write(context, resource, "status");
+            if answer.is_none() || lag(context, resource).is_some() {
+                waiting += 1;
+            } else {
+                answered.extend(last_write(context, resource, "spec").zip(answer));
+            }
+        }
+        Self { waiting, last_answer: answered.iter().map(|(_, answer)| *answer).max(), answered }
+    }
+
+    /// Whether a change of which the operator says nothing has waited for longer than its turn can take.
+    pub fn is_overdue(&self, context: &Context, changed: Option<Timestamp>) -> bool {
+        let is_busy =
+            self.waiting > 1 && self.last_answer >= changed && !is_older(context, self.last_answer, BUSY_CONTROLLER);
+        is_older(context, changed, if is_busy { PROGRESS_DEADLINE } else { BUSY_CONTROLLER })
+            || (self.was_passed_over(changed) && facts::had_time_to_react(context, self.last_answer))
+    }
+
+    /// It alone waits, and the changes that came with it or later were all answered at once.
+    fn was_passed_over(&self, changed: Option<Timestamp>) -> bool {
+        let mut later = self.answered.iter().filter(|(other, _)| Some(*other) >= changed).peekable();
+        self.waiting == 1
+            && later.peek().is_some()
+            && later.all(|(change, answer)| answer >= change && change.duration_until(*answer) <= REACTION * 2)
+    }
 }

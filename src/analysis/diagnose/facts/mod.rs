@@ -6,7 +6,7 @@ mod pods;
 mod service;
 pub mod webhooks;
 
-pub use lag::{Lag, awaited, is_at_work, is_held_up, lag};
+pub use lag::{Lag, Queue, awaited, is_at_work, is_held_up, lag};
 pub use pods::{is_broken, pod_remedy, pod_trouble, pods_of, stopped_server, unavailable_since, unready_since};
 
 pub use service::outage;

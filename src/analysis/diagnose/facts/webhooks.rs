@@ -29,6 +29,33 @@ pub fn all(context: &Context) -> (Vec<Webhook>, bool) {
     (webhooks.collect(), is_whole)
 }
 
+/// Each admission policy that a binding enforces, with that binding. Both choose their requests as a webhook does.
+pub fn denying_policies(context: &Context) -> Vec<(Webhook, Webhook)> {
+    let list = |kind| {
+        let kind = GroupKind::new(GROUP, kind);
+        context
+            .view
+            .catalog()
+            .get(&kind)
+            .map(|_| context.view.sweep(Query::new(kind, None)).objects)
+            .unwrap_or_default()
+    };
+    let matcher = |configuration: &Arc<Object>, field: &str| {
+        let mut spec = context.value(configuration)["spec"][field].as_object().cloned().unwrap_or_default();
+        let rules = spec.remove("resourceRules").unwrap_or_default();
+        spec.insert("rules".to_owned(), rules);
+        Webhook { configuration: configuration.clone(), spec: Value::Object(spec) }
+    };
+    let policies = list("ValidatingAdmissionPolicy");
+    let enforced = |binding: &Arc<Object>| {
+        let spec = &context.value(binding)["spec"];
+        let policy = policies.iter().find(|policy| spec["policyName"] == policy.name())?;
+        let denies = items(&spec["validationActions"]).iter().any(|action| action == "Deny");
+        denies.then(|| (matcher(policy, "matchConstraints"), matcher(binding, "matchResources")))
+    };
+    list("ValidatingAdmissionPolicyBinding").iter().filter_map(enforced).collect()
+}
+
 /// The webhook of this name: `Err` if it is no longer registered, and `Ok(None)` if that cannot be told.
 pub fn named(context: &Context, name: &str) -> Result<Option<Webhook>, Dismissal> {
     let (webhooks, is_whole) = all(context);

@@ -8,9 +8,9 @@ use serde_json::Value;
 use crate::analysis::diagnose::evidence::edits;
 use crate::analysis::diagnose::evidence::edits::{EditHistory, TimedEdit};
 use crate::analysis::diagnose::facts::is_older;
-use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::faults::{Manual, Rule, operator_duplicated};
 use crate::analysis::diagnose::{Context, words};
-use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom, Severity};
+use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Write;
 use crate::analysis::store::Seen;
 use crate::model::fields::FieldPath;
@@ -114,7 +114,10 @@ fn rewritten(context: &Context, history: &EditHistory) -> Option<Finding> {
             "The operator never finds the object as it wants it, or two copies of it disagree. Check that only one runs, then report it or go back to an earlier image. Keep the CRDs: older ones can drop values."
         }
     };
+    let rivals =
+        context.resource_of(&history.object.key).and_then(|resource| operator_duplicated::rivals(context, resource));
     Some(Finding {
+        waits_on: Vec::from_iter(rivals.map(|_| Goal::Write(history.object.key.clone()))),
         managers: vec![writer.to_owned()],
         evidence: writes
             .iter()

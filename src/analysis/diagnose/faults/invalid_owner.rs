@@ -200,7 +200,11 @@ fn elsewhere(attempt: &RefusedWrite) -> Judgement {
 
 fn invalid(attempt: &RefusedWrite, error: &FieldError) -> Judgement {
     let reason = format!("its ownerReferences would be invalid: {}", shortened(&error.detail, 240));
-    refused(attempt, &reason, "remove the reference of an earlier controller from the object, or upgrade the writer")
+    let next = match error.detail.starts_with("Only one reference") {
+        true => "remove the reference of an earlier controller from the object, or upgrade the writer",
+        false => "the writer makes that reference itself: correct what it takes the owner from, or upgrade it",
+    };
+    refused(attempt, &reason, next)
 }
 
 fn refused(attempt: &RefusedWrite, reason: &str, next: &str) -> Judgement {

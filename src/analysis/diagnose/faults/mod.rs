@@ -18,9 +18,11 @@ pub mod node_down;
 pub mod not_reconciled;
 pub mod not_selected;
 pub mod operator_down;
+pub mod operator_duplicated;
 pub mod out_of_sync;
 pub mod ownership_conflict;
 pub mod paused;
+pub mod pod_lost;
 pub mod pruned_field;
 pub mod quota_exceeded;
 pub mod rbac_denied;
@@ -75,6 +77,7 @@ pub(super) const RULES: &[&dyn Rule] = &[
     &name_taken::NameTaken,
     &node_down::NodeDown,
     &disruption_blocked::DisruptionBlocked,
+    &operator_duplicated::OperatorDuplicated,
     &rollout_stuck::RolloutStuck,
     &not_selected::NotSelected,
     &service_empty::ServiceEmpty,
@@ -83,6 +86,7 @@ pub(super) const RULES: &[&dyn Rule] = &[
     &out_of_sync::OutOfSync,
     &change_ignored::ChangeIgnored,
     &not_reconciled::NotReconciled,
+    &pod_lost::PodLost,
     &reported_failure::ReportedFailure,
     &paused::Paused,
     &unexplained::Unexplained,

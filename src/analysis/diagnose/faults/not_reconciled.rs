@@ -1,15 +1,19 @@
 //! `not-reconciled`: a change has waited too long for its operator.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use crate::analysis::diagnose::evidence::errors;
-use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, Lag, is_older, last_write};
+use crate::analysis::diagnose::evidence::liveness::is_after;
+use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, Lag, Queue, is_older, last_write};
+use crate::analysis::diagnose::faults::reported_failure::logged;
 use crate::analysis::diagnose::faults::{Manual, Rule};
-use crate::analysis::diagnose::operator::OperatorSearch;
+use crate::analysis::diagnose::operator::{Operator, OperatorSearch, share_a_product};
 use crate::analysis::diagnose::{Context, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
-use crate::analysis::store::Query;
-use crate::model::object::{GroupKind, Object, items, text};
+use crate::analysis::logs::Level;
+use crate::analysis::store::{Query, Resource};
+use crate::model::object::{GroupKind, Object};
+use crate::model::refusal::Access;
 
 pub const CODE: Code = Code("not-reconciled");
 
@@ -22,27 +26,47 @@ impl Rule for NotReconciled {
             means: "The operator has not acted on a change.",
             found: "From an `observedGeneration` that is behind, or kopf's record of the last spec that it handled. \
                 From a resource with no status, where others of its kind have one. It is `info` while the operator \
-                writes status, children or events.",
+                writes status, children or events. Silence is `info` for 2 minutes, or for 10 while the operator answers \
+                others. It is a warning at once if the operator logs a failure, does not watch the namespace or the API \
+                group, or has answered later changes and is idle.",
             action: "Read the operator's log, and check which namespaces it watches.",
         }
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let mut reported = HashMap::new();
+        let (mut reported, mut successors, mut queues) = (HashMap::new(), HashMap::new(), HashMap::new());
         for resource in context.resources() {
+            let kind = resource.kind();
+            if let Some(operator) = successors.entry(kind).or_insert_with(|| successor(context, kind)) {
+                findings.push(left_behind(context, resource, operator));
+                continue;
+            }
+            let mut judge =
+                |lag| finding(context, resource, lag, queues.entry(kind).or_insert_with(|| Queue::of(context, kind)));
             if let Some(lag) = facts::awaited(context, resource) {
-                findings.push(finding(context, resource, lag));
-            } else if is_silent(resource)
-                && has_no_children(context, resource)
-                && *reported.entry(resource.kind()).or_insert_with(|| usually_reports(context, resource.kind()))
-                && let Some(lag) = untouched(context, resource)
-            {
-                findings.push(Finding { certainty: Certainty::Inferred, ..finding(context, resource, lag) });
+                findings.push(judge(lag));
+            } else if is_silent(resource) && has_no_children(context, resource) {
+                let sign = if *reported.entry(kind).or_insert_with(|| usually_reports(context, kind)) {
+                    "it has no status, no observedGeneration and no children, though others of its kind report"
+                } else if context.scope.target() == Some(&resource.key) && is_out_of_reach(context, resource) {
+                    "it has no status and no children"
+                } else {
+                    continue;
+                };
+                let found = untouched(context, resource, sign).map(judge);
+                findings.extend(found.map(|found| Finding { certainty: Certainty::Inferred, ..found }));
             }
         }
         findings
     }
+}
+
+fn is_out_of_reach(context: &Context, resource: &Object) -> bool {
+    context.operator_of(&resource.key).is_some_and(|operator| {
+        operator.confinement.as_ref().is_some_and(|only| only.is_certain)
+            && unwatched(context, &operator, resource).is_some()
+    })
 }
 
 fn is_silent(resource: &Object) -> bool {
@@ -66,49 +90,65 @@ fn has_no_children(context: &Context, resource: &Object) -> bool {
     resource.finalizers.is_empty() && facts::children(context, resource).next().is_none()
 }
 
-fn untouched(context: &Context, resource: &Object) -> Option<Lag> {
+fn untouched(context: &Context, resource: &Object, sign: &str) -> Option<Lag> {
     let has_status = context.value(resource)["status"].is_object();
     (!has_status).then(|| Lag {
-        sign: "it has no status, no observedGeneration and no children, though others of its kind report".to_owned(),
+        sign: sign.to_owned(),
         fields: Vec::new(),
         written: facts::last_writer(context, resource, "spec"),
     })
 }
 
-fn finding(context: &Context, resource: &Object, lag: Lag) -> Finding {
-    let answered = last_write(context, resource, "status");
-    let is_fresh = facts::is_at_work(context, resource, lag.since()) || !facts::had_time_to_react(context, lag.since());
+fn finding(context: &Context, resource: &Object, lag: Lag, queue: &Queue) -> Finding {
+    let (answered, changed) = (last_write(context, resource, "status"), lag.since());
+    let search = context.operator_for(&resource.key);
+    let unwatched = search.found().and_then(|operator| unwatched(context, operator, resource));
+    let said = logged::reason(context, resource, changed);
+    let is_failure = said.as_ref().is_some_and(|said| said.seen.level.is_none_or(|level| level == Level::Error));
+    // Only silence needs time.
+    let is_due = if unwatched.is_some() || is_failure {
+        facts::had_time_to_react(context, changed)
+    } else {
+        queue.is_overdue(context, changed)
+    };
     let by = lag.written.as_ref().map(|entry| format!(" by {}", entry.manager.name)).unwrap_or_default();
-    let change = format!("the change made{by}{}", words::ago(context, lag.since()));
-    let (severity, verb) =
-        if is_fresh { (Severity::Info, "has not finished with") } else { (Severity::Warning, "has not acted on") };
-    let summary = format!("The operator of {} {verb} {change}: {}.", resource.key.short(), lag.sign);
+    let change = format!("the change made{by}{}", words::ago(context, changed));
+    let (severity, verb) = match is_due && !facts::is_at_work(context, resource, changed) {
+        true => (Severity::Warning, "has not acted on"),
+        false => (Severity::Info, "has not finished with"),
+    };
+    let mut summary = format!("The operator of {} {verb} {change}: {}.", resource.key.short(), lag.sign);
     let mut evidence = words::warnings(context, resource);
     if answered.is_some() {
         let text =
             format!("the status was last written{}, and may describe an older spec", words::ago(context, answered));
         evidence.push(Evidence::new(ReadFrom::ManagedFields, text));
     }
-    let changed = lag.since();
-    let search = context.operator(resource.kind());
-    let complaint = errors::latest(context, resource, lag.since());
-    evidence.extend(complaint.map(|complaint| complaint.evidence(context)));
-    let next = match complaint {
-        Some(complaint) => format!("Each attempt fails with: {}.\nRemove that cause.", complaint.words()),
-        None => next(context, resource, &search),
+    evidence.extend(said.iter().map(|said| said.evidence(context)).find(|said| !evidence.contains(said)));
+    let next = match (&unwatched, &said) {
+        (Some((fact, next)), _) => {
+            summary += &format!(" {fact}.");
+            next.clone()
+        }
+        (None, Some(said)) if is_failure => format!("It fails with: {}.\nRemove that cause.", said.words()),
+        (None, Some(said)) => format!("It says: {}.\nSee to what it names.", said.words()),
+        (None, None) if severity == Severity::Info => {
+            "Nothing yet: an operator works through its resources in turn.".to_owned()
+        }
+        (None, None) => next(context, &search),
     };
     Finding {
         // A busy operator may yet get round to it.
-        certainty: if is_older(context, lag.since(), BUSY_CONTROLLER) {
-            Certainty::Observed
-        } else {
-            Certainty::Inferred
-        },
+        certainty: if is_older(context, changed, BUSY_CONTROLLER) { Certainty::Observed } else { Certainty::Inferred },
         fields: lag.fields,
         managers: context.managers_of(resource).into_iter().take(1).collect(),
         related: search.found().map(|operator| operator.object.clone()).into_iter().collect(),
         evidence,
-        identity: Identity::of(resource.kind()),
+        identity: Identity::of((
+            resource.kind(),
+            unwatched.map(|(fact, _)| fact),
+            said.map(|said| said.seen.said.replace(resource.name(), "")),
+        )),
         since: changed.max(resource.created),
         blocks: vec![Goal::Ready(resource.key.clone())],
         waits_on: [vec![Goal::Reconcile(resource.key.clone())], facts::awaited_members(context, &resource.key)]
@@ -117,37 +157,79 @@ fn finding(context: &Context, resource: &Object, lag: Lag) -> Finding {
     }
 }
 
-fn next(context: &Context, resource: &Object, search: &OperatorSearch) -> String {
-    let Some(operator) = search.found() else {
-        return "No workload could be tied to this kind. Check that its operator runs, and pass its log with --logs."
-            .to_owned();
-    };
-    match watched_namespaces(context, &operator.workload).zip(resource.namespace()) {
-        Some(((setting, watched), own)) if watched.split(',').all(|name| name.trim() != own) => {
-            format!("{} watches only {watched}, by {setting}. Add {own} there.", operator.object)
-        }
-        _ => format!(
+fn next(context: &Context, search: &OperatorSearch) -> String {
+    match search {
+        OperatorSearch::Found(operator) => format!(
             "Look for this resource in the operator's log: {}\nIf it is not there, check the operator's namespace and label filters, or restart it.",
             words::kubectl(context, &["logs"], &operator.workload.key)
         ),
+        OperatorSearch::None { equals, .. } if !equals.is_empty() => format!(
+            "{} could each be its operator. Name the right one with --operator NAMESPACE/NAME.",
+            words::listed(equals.iter().map(|one| &one.object))
+        ),
+        _ => "No workload could be tied to this kind. Check that its operator runs, and name it with --operator or pass its log with --logs."
+            .to_owned(),
     }
 }
 
-/// The setting that confines an operator to some namespaces, and its value.
-fn watched_namespaces(context: &Context, workload: &Object) -> Option<(String, String)> {
-    let value = context.value(workload);
-    items(&value["spec"]["template"]["spec"]["containers"]).iter().find_map(|container| {
-        let variables = items(&container["env"]).iter().map(|variable| {
-            let is_own = variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace";
-            (text(&variable["name"]), workload.namespace().filter(|_| is_own).unwrap_or(text(&variable["value"])))
-        });
-        let flags = items(&container["args"]).iter().filter_map(|flag| text(flag).split_once('='));
-        let is_scope = |name: &str| {
-            let name = name.to_lowercase().replace(['-', '_'], "");
-            name == "namespaces" || ["watchnamespace", "watchednamespace"].iter().any(|stem| name.contains(stem))
-        };
-        let found =
-            variables.chain(flags).find(|(name, set)| is_scope(name) && !set.is_empty() && !set.contains(['*', '$']));
-        found.map(|(name, set)| (name.to_owned(), set.to_owned()))
-    })
+/// That the operator is confined to other namespaces than the resource's, and what to do.
+fn unwatched(context: &Context, operator: &Operator, resource: &Object) -> Option<(String, String)> {
+    let (only, own) = operator.confinement.as_ref().zip(resource.namespace())?;
+    // A setting that has not kept it from this resource means something else.
+    let has_answered =
+        || operator.last_rollout.is_some_and(|start| is_after(last_write(context, resource, "status"), start));
+    if only.namespaces.iter().any(|name| name == own) || (!only.is_certain && has_answered()) {
+        return None;
+    }
+    let fact = format!("{} watches only {}, by {}", operator.object, words::listed(&only.namespaces), only.setting);
+    Some((fact, format!("Add {own} to {}, or let it watch all namespaces. A restart does not help.", only.setting)))
+}
+
+/// The operator of the same kind in another API group, if this one is left over from before a move to that.
+fn successor(context: &Context, kind: &GroupKind) -> Option<Arc<Operator>> {
+    let catalog = context.view.catalog();
+    let served = catalog.get(kind)?;
+    let is_twin = |other: &&Arc<Resource>| {
+        other.kind.kind == kind.kind
+            && other.kind.group != kind.group
+            && share_a_product(&other.kind.group, &kind.group)
+    };
+    let twin = catalog.resources().iter().find(is_twin)?;
+    if !context.rbac.is_known() || context.rbac.is_watched(served) {
+        return None;
+    }
+    let access = Access {
+        verb: "watch".to_owned(),
+        group: kind.group.to_string(),
+        resource: served.plural.clone(),
+        namespace: context.scope.namespace().map(str::to_owned),
+    };
+    let operator = context.operator(&twin.kind).found().cloned()?;
+    (operator.role.is_some() && !context.rbac.lets(&operator.account, &access)).then_some(operator)
+}
+
+fn left_behind(context: &Context, resource: &Object, operator: &Operator) -> Finding {
+    let (old, new) = (&resource.kind().group, &operator.kind.group);
+    let twins = context.view.sweep(Query::new(operator.kind.clone(), context.scope.namespace()));
+    let is_moved =
+        twins.objects.iter().any(|twin| twin.name() == resource.name() && twin.namespace() == resource.namespace());
+    let summary = format!(
+        "{} is in the API group {old}, which no role lets a workload watch. {} watches only those of {new}.",
+        resource.key.short(),
+        operator.object
+    );
+    let (severity, next) = match is_moved {
+        true => (Severity::Info, format!("Nothing, if its namesake in {new} has taken its place.")),
+        false => (
+            Severity::Warning,
+            format!("Create it again in {new}, after reading the release notes for fields that differ."),
+        ),
+    };
+    Finding {
+        certainty: Certainty::Inferred,
+        related: vec![operator.object.clone()],
+        identity: Identity::of(resource.kind()),
+        blocks: vec![Goal::Reconcile(resource.key.clone()), Goal::Ready(resource.key.clone())],
+        ..Finding::new(CODE, severity, resource.reference(), summary, next)
+    }
 }

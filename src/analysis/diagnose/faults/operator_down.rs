@@ -28,7 +28,8 @@ impl Rule for OperatorDown {
                 nothing.",
             found: "From its workload: it is scaled to 0, has no ready Pod, or restarts often. From a leader Lease \
                 that has lapsed, or a lock that a dead Pod holds. From an account with the operator's rights that \
-                no workload uses.",
+                no workload uses. Each copy of an operator is judged for its own namespaces, and so is each of \
+                several controllers of one kind.",
             action: "Scale it up (`F`), or mend its Pod.",
         }
     }
@@ -59,18 +60,24 @@ impl Rule for OperatorDown {
 
 fn of_kind(context: &Context, kind: &GroupKind, waiting: &[Arc<Object>]) -> Vec<Finding> {
     match context.operator(kind) {
-        OperatorSearch::Found(operator) => {
-            let Some(mut finding) = outage(context, &operator, !waiting.is_empty()) else { return Vec::new() };
-            if waiting.is_empty() && operator.sureness == Sureness::Guess {
-                (finding.severity, finding.fix) = (Severity::Info, None);
-            } else if waiting.is_empty() && finding.is_alarm() {
-                finding.severity = Severity::Warning;
+        OperatorSearch::Found(first) => {
+            let copies = [&first].into_iter().chain(&first.copies);
+            let in_scope = context.operator(kind).within(context.scope.namespace());
+            let serving =
+                context.resources().filter(|one| one.kind() == kind && !first.copies.is_empty()).chain(waiting);
+            let mut used: BTreeSet<_> =
+                serving.filter_map(|one| Some(context.operator_for(&one.key).found()?.object.clone())).collect();
+            if used.is_empty() {
+                used.extend(in_scope.found().map(|operator| operator.object.clone()));
             }
-            let failing = context.resources().filter(|one| one.kind() == kind && one.health.state == State::Failed);
-            finding.related.extend(waiting.iter().chain(failing).map(|resource| resource.reference()));
-            vec![finding]
+            let copies =
+                copies.filter(|copy| used.contains(&copy.object) || context.scope.target() == Some(&copy.workload.key));
+            let findings: Vec<_> =
+                copies.filter_map(|copy| of_copy(context, copy, waiting, first.copies.is_empty())).collect();
+            if findings.is_empty() { of_several(context, &first.partners, waiting) } else { findings }
         }
-        OperatorSearch::None { account: Some(account) } => {
+        OperatorSearch::None { equals, .. } if !equals.is_empty() => of_several(context, &equals, waiting),
+        OperatorSearch::None { account: Some(account), .. } => {
             let is_overdue = |one: &&Arc<Object>| {
                 facts::awaited(context, one).is_some_and(|lag| facts::had_time_to_react(context, lag.since()))
             };
@@ -79,6 +86,44 @@ fn of_kind(context: &Context, kind: &GroupKind, waiting: &[Arc<Object>]) -> Vec<
         }
         OperatorSearch::None { .. } | OperatorSearch::Unknown(_) => Vec::new(),
     }
+}
+
+fn of_copy(context: &Context, operator: &Operator, waiting: &[Arc<Object>], is_sole: bool) -> Option<Finding> {
+    let is_its = |resource: &&Arc<Object>| is_sole || context.is_served_by(resource, operator);
+    let waiting: Vec<_> = waiting.iter().filter(is_its).collect();
+    let mut finding = outage(context, operator, !waiting.is_empty())?;
+    if waiting.is_empty() && operator.sureness == Sureness::Guess {
+        (finding.severity, finding.fix) = (Severity::Info, None);
+    } else if waiting.is_empty() && finding.is_alarm() {
+        finding.severity = Severity::Warning;
+    }
+    let served = || context.resources().filter(|one| *one.kind() == operator.kind).filter(is_its);
+    let failing = served().filter(|one| one.health.state == State::Failed);
+    finding.related.extend(waiting.into_iter().chain(failing).map(|resource| resource.reference()));
+    if !is_sole {
+        finding.blocks.retain(|goal| !matches!(goal, Goal::ReconcileAll(_)));
+        finding.blocks.extend(served().map(|resource| Goal::Reconcile(resource.key.clone())));
+    }
+    Some(finding)
+}
+
+/// Where several controllers share the work on a kind, any of them may be the one that a change waits for.
+fn of_several(context: &Context, controllers: &[Arc<Operator>], waiting: &[Arc<Object>]) -> Vec<Finding> {
+    let Some(kind) = controllers.first().map(|first| &first.kind) else { return Vec::new() };
+    let stuck = context.resources().filter(|one| one.kind() == kind && one.health.is_troubled() && !one.is_one_off());
+    let held: Vec<_> = waiting.iter().chain(stuck).map(|resource| resource.reference()).collect();
+    let down = controllers.iter().filter_map(|controller| {
+        let finding = outage(context, controller, !waiting.is_empty())?;
+        // One that is scaled to 0 may be a leftover.
+        let is_meant = controller.health.wants_no_pods() && waiting.is_empty();
+        let severity =
+            if held.is_empty() || is_meant { Severity::Info } else { finding.severity.min(Severity::Warning) };
+        let summary = finding.summary.replacen(", the operator of ", ", one of the controllers of ", 1);
+        let summary = summary.replacen(", so nothing is reconciled", "", 1);
+        let related = [finding.related.clone(), held.clone()].concat();
+        (!held.is_empty() || !is_meant).then_some(Finding { severity, summary, related, fix: None, ..finding })
+    });
+    down.collect()
 }
 
 /// The resources of a kind that is not in scope, though its operator is. They are read only if that shows trouble.
@@ -181,8 +226,8 @@ fn not_running(context: &Context, operator: &Operator, is_awaited: bool) -> Opti
         });
     }
     let since = pods.iter().filter_map(|pod| facts::unready_since(context, pod)).max().or(operator.last_rollout);
-    let is_overdue =
-        if is_awaited { facts::had_time_to_react(context, since) } else { is_older(context, since, PROGRESS_DEADLINE) };
+    // Every upgrade has a while with no ready Pod.
+    let is_overdue = is_older(context, since, if is_awaited { BUSY_CONTROLLER } else { PROGRESS_DEADLINE });
     let subject = pods.first().unwrap_or(workload);
     let next = format!("See what it waits for: {}", words::kubectl(context, &["describe"], &subject.key));
     let finding = about(context, operator, &format!("has no ready Pod ({})", words::status(workload)), next);
@@ -196,7 +241,7 @@ fn leaderless(context: &Context, operator: &Operator, is_awaited: bool) -> Optio
     let slack = SignedDuration::from_mins(if context.view.catalog().is_partial() { 30 } else { 0 });
     let has_lapsed = leader.has_lapsed(context.view.now().checked_sub(slack).ok()?);
     // A release that no longer elects a leader leaves its Lease behind.
-    let is_used = match elects(context, &operator.workload) {
+    let is_used = match operator.settings.elects() {
         true => is_awaited || has_lapsed,
         false => is_awaited && !has_written_lately(context, operator, leader.renewed),
     };
@@ -249,15 +294,6 @@ fn has_written_lately(context: &Context, operator: &Operator, after: Option<Time
                 |entry: &ManagedEntry| managers.contains(&entry.manager.name) && entry.time.is_some_and(is_late);
             context.ownership(object).entries().iter().any(is_its)
         })
-    })
-}
-
-fn elects(context: &Context, workload: &Object) -> bool {
-    let value = context.value(workload);
-    let containers = items(&value["spec"]["template"]["spec"]["containers"]).iter();
-    let mut flags = containers.flat_map(|one| items(&one["args"]).iter().chain(items(&one["command"]))).map(text);
-    flags.any(|flag| {
-        ["leader-elect", "leader-election"].iter().any(|name| flag.trim_end_matches("=true").ends_with(name))
     })
 }
 

@@ -1,6 +1,7 @@
 //! `ownership-conflict`: a field, or a whole object, belongs to someone else.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::analysis::desired::Comparison;
 use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite};
@@ -8,8 +9,9 @@ use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::{Context, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom, Severity};
 use crate::analysis::plan::Repair;
+use crate::analysis::store::Query;
 use crate::model::fields::{FieldPath, ManagedEntry, Manager, Operation};
-use crate::model::object::{Object, ObjectKey};
+use crate::model::object::{GroupKind, Object, ObjectKey};
 use crate::model::refusal::{FieldConflict, RefusalKind};
 
 pub const CODE: Code = Code("ownership-conflict");
@@ -62,7 +64,28 @@ fn of_fields(attempt: &RefusedWrite, conflicts: &[FieldConflict]) -> Judgement {
     };
     let claims: Vec<_> = held.iter().map(|(entry, path)| (entry.manager.clone(), path.clone())).collect();
     let finding = about_claims(&object.key, &claims, |reason, next| attempt.finding(CODE, reason, next))?;
-    Ok(Finding { evidence: held.iter().take(3).map(evidence).collect(), ..finding })
+    let mut finding = Finding { evidence: held.iter().take(3).map(evidence).collect(), ..finding };
+    let is_scaled =
+        claims.iter().any(|(manager, _)| manager.subresource.as_deref() == Some("scale") && !manager.is_person());
+    if let Some(autoscaler) = is_scaled.then(|| autoscaler(context, object)).flatten() {
+        let name = autoscaler.key.short();
+        finding.summary += &format!(". {name} scales it");
+        finding.next = format!(
+            "remove {name}, or have the writer leave replicas out or want the same number. Dropping the claim alone lets the next apply scale it, and the conflict comes back"
+        );
+        finding.related.push(autoscaler.reference());
+        finding.fix = None;
+    }
+    Ok(finding)
+}
+
+fn autoscaler(context: &Context, object: &Object) -> Option<Arc<Object>> {
+    let all =
+        context.view.sweep(Query::new(GroupKind::new("autoscaling", "HorizontalPodAutoscaler"), object.namespace()));
+    all.objects.into_iter().find(|autoscaler| {
+        let target = &context.value(autoscaler)["spec"]["scaleTargetRef"];
+        target["kind"] == *object.kind().kind && target["name"] == object.name()
+    })
 }
 
 fn about_claims(

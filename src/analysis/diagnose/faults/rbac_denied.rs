@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::diagnose::evidence::RefusedWrite;
 use crate::analysis::diagnose::faults::{Manual, Rule};
-use crate::analysis::diagnose::operator::{Operator, Sureness, allows};
+use crate::analysis::diagnose::operator::{Operator, Sureness};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, ReadFrom, Severity};
 use crate::analysis::logs::Level;
@@ -69,7 +69,10 @@ fn findings(context: &Context, attempts: &[RefusedWrite]) -> Vec<Finding> {
                     attempt.dismiss("an access review says that it has the right now");
                     continue;
                 }
-                Err(_) if !attempt.is_troubled() && is_in_role(attempt, &user, &access) => {
+                // No review can be had in a dump.
+                Err(_)
+                    if !attempt.is_troubled() && account(&user).is_some_and(|its| context.rbac.lets(&its, &access)) =>
+                {
                     attempt.dismiss("its role lists the right now");
                     continue;
                 }
@@ -114,9 +117,9 @@ fn foresee(context: &Context) -> Vec<Finding> {
 }
 
 fn shut_out(context: &Context, operator: &Operator) -> Option<Finding> {
-    let mut of_kind = context.resources().filter(|resource| *resource.kind() == operator.kind);
+    let mut of_kind = context.resources().filter(|resource| context.is_served_by(resource, operator));
     let resource = of_kind.find(|resource| facts::awaited(context, resource).is_some())?;
-    let served = context.view.catalog().get(&operator.kind)?;
+    let served = context.view.catalog().get(resource.kind())?;
     let access = Access {
         verb: "list".to_owned(),
         group: served.kind.group.to_string(),
@@ -188,14 +191,6 @@ fn is_allowed(context: &Context, user: &str, access: &Access, name: Option<&str>
         name: name.unwrap_or_default().to_owned(),
     };
     Ok(context.view.ask(Question::Access(review))?.body["status"]["allowed"] == true)
-}
-
-/// Where no review can be had, as in a dump: whether the operator's own role now lists the right.
-fn is_in_role(attempt: &RefusedWrite, user: &str, access: &Access) -> bool {
-    let operator = attempt.resource.as_ref().and_then(|resource| attempt.context.operator_of(&resource.key));
-    let key = operator.filter(|operator| operator.user() == user).and_then(|operator| operator.role.clone());
-    let Some(role) = key.and_then(|key| attempt.context.view.get(&key).found()) else { return false };
-    allows(&attempt.context.value(&role), &access.verb, &access.group, &access.resource)
 }
 
 /// Events are a courtesy, and a read that is only mentioned in passing is a probe for an optional feature.

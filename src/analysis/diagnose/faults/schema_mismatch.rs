@@ -7,7 +7,7 @@ use crate::analysis::drift::{CrdAnalysis, Flag, Hit, Incoming, check_first, encl
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, ReadFrom, Severity, listed};
 use crate::analysis::store::Gap;
 use crate::analysis::{definitions, drift};
-use crate::model::object::Object;
+use crate::model::object::{GroupKind, Object};
 use crate::model::refusal::{FieldError, FieldProblem};
 use crate::model::schema::{Aspect, Compatibility, SchemaChange, Type, Violation, ViolationKind};
 
@@ -185,13 +185,34 @@ fn non_structural(analysis: &CrdAnalysis) -> Option<Finding> {
 
 /// Whether the writer and the schema disagree on a field's shape. Only the operator writes a status, so any fault there is that.
 fn is_mismatch(attempt: &RefusedWrite, error: &FieldError) -> bool {
-    let is_custom = attempt.written_kind().is_some_and(|kind| !kind.is_built_in());
+    let is_custom = written_kind(attempt).is_some_and(|kind| !kind.is_built_in());
     error.problem == FieldProblem::Unknown
         || (is_custom && (matches!(error.problem, FieldProblem::WrongType { .. }) || error.path.is_under(&["status"])))
 }
 
+/// A dump may hold nothing of the kind that a message names.
+fn written_kind(attempt: &RefusedWrite) -> Option<GroupKind> {
+    let named = &attempt.refusal().object;
+    attempt.written_kind().cloned().or_else(|| Some(GroupKind::new(named.group.as_deref()?, named.kind.as_deref()?)))
+}
+
+/// The resource's stored status lacks a field that its CRD has come to require, so no change to it is accepted.
+fn stale_status(attempt: &RefusedWrite, error: &FieldError, whose: &str) -> Option<Judgement> {
+    let (stored, entry) = (attempt.value()?, error.path.parent()?);
+    let is_stale = error.problem == FieldProblem::Required
+        && entry.is_under(&["status"])
+        && entry.get(&stored).is_some()
+        && error.path.get(&stored).is_none();
+    let reason = format!("its stored status has no {}, which {whose} has come to require", error.path);
+    let next = format!(
+        "if the operator and the CRD are of one release, remove the old {entry} and its like, so that they are written afresh. What they record is lost: {}",
+        words::kubectl(attempt.context, &["edit", "--subresource=status"], attempt.target.as_ref()?)
+    );
+    is_stale.then(|| attempt.finding(CODE, &reason, next))
+}
+
 fn refused(attempt: &RefusedWrite) -> Judgement {
-    let kind = attempt.written_kind().ok_or("it names no kind")?;
+    let kind = &written_kind(attempt).ok_or("it names no kind")?;
     let schema = attempt.schema(kind);
     let is_decoding = |error: &FieldError| error.detail.starts_with("cannot unmarshal");
     let remains = |error: &&FieldError| match (&schema, &error.problem) {
@@ -210,8 +231,15 @@ fn refused(attempt: &RefusedWrite) -> Judgement {
     let crd = attempt.crd(kind);
     let (names, whose) = (
         words::listed(&fields),
-        crd.as_ref().map_or_else(|| format!("this cluster's {}", kind.kind), |crd| format!("CRD {}", crd.name)),
+        match &crd {
+            Some(crd) => format!("CRD {}", crd.name),
+            None if kind.is_built_in() => format!("this cluster's {}", kind.kind),
+            None => format!("the CRD of {kind}"),
+        },
     );
+    if let Some(finding) = stale_status(attempt, first, &whose) {
+        return Ok(Finding { fields, ..finding? });
+    }
     let reason = match &first.problem {
         FieldProblem::Unknown => format!("it sets {names}, which {whose} does not have"),
         FieldProblem::WrongType { expected } => {
@@ -222,6 +250,8 @@ fn refused(attempt: &RefusedWrite) -> Judgement {
     };
     let next = if crd.is_some() {
         drift::upgrade_crd(attempt.context.view)
+    } else if !kind.is_built_in() {
+        "that CRD and its writer seem to be of different releases: bring them in line".to_owned()
     } else {
         "correct the field's name, or use a release that supports this Kubernetes version".to_owned()
     };

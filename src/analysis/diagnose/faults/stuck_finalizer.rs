@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use crate::analysis::diagnose::evidence::{Sighting, errors};
-use crate::analysis::diagnose::facts::is_older;
+use crate::analysis::diagnose::facts::{is_older, webhooks};
 use crate::analysis::diagnose::faults::{Manual, Rule, operator_down};
 use crate::analysis::diagnose::operator::{Leader, OperatorSearch, Operators};
 use crate::analysis::diagnose::{Context, facts, words};
@@ -16,6 +16,7 @@ use crate::analysis::plan::Repair;
 use crate::analysis::store::Query;
 use crate::model::fields::{FieldPath, Scalar, Segment};
 use crate::model::object::{Condition, GroupKind, Health, Name, Object, ObjectKey, ObjectRef, items, text};
+use crate::model::text::names_in;
 
 pub const CODE: Code = Code("stuck-finalizer");
 
@@ -167,7 +168,22 @@ fn finding(
                 }
                 None => format!("Find in the controller's log what its clean-up waits for. {BY_HAND}"),
             };
-            (Severity::Warning, "its controller has not removed it".to_owned(), next, operator)
+            match guard(context, object) {
+                Some((policy, child)) => {
+                    let reason = format!(
+                        "its controller has not removed it, and {} may deny deleting {}",
+                        policy.short(),
+                        child.short()
+                    );
+                    let next = format!(
+                        "See whether it does: {}\nIf so, ask the policy's owner for an exception. Removing the finalizer by hand would leave {} with no owner.",
+                        words::kubectl(context, &["delete", "--dry-run=server"], &child),
+                        child.short()
+                    );
+                    (Severity::Warning, reason, next, Some(words::reference(context, &policy)))
+                }
+                None => (Severity::Warning, "its controller has not removed it".to_owned(), next, operator),
+            }
         }
         Remover::Running(operator) => {
             let next = "If it does not go, look in the controller's log for what its clean-up waits for.".to_owned();
@@ -196,6 +212,31 @@ fn finding(
     };
     Some((finding, outage))
 }
+
+/// A policy that is asked about deletions, and an object that it covers which the clean-up has yet to delete.
+fn guard(context: &Context, object: &Object) -> Option<(ObjectKey, ObjectKey)> {
+    let complaint = logged(context, object)?;
+    let is_its = |child: &Object| {
+        child.key != object.key
+            && child.deleting_since.is_none()
+            && (context.resource_of(&child.key).is_some_and(|its| its.key == object.key)
+                || names_in(&complaint.seen.said).any(|word| word == child.name()))
+    };
+    let kinds = context.view.catalog().resources();
+    webhooks::denying_policies(context).iter().find_map(|(policy, binding)| {
+        let covered =
+            kinds.iter().filter(|served| served.namespaced && policy.covers_kind(context, &served.kind, "DELETE"));
+        let mut objects = covered.take(MOST_GUARDED).flat_map(|served| {
+            context.view.sweep(Query::new(served.kind.clone(), object.namespace()).metadata()).objects
+        });
+        let child =
+            objects.find(|child| is_its(child) && policy.selects(context, child) && binding.selects(context, child))?;
+        Some((policy.configuration.key.clone(), child.key.clone()))
+    })
+}
+
+/// So many kinds are listed for one policy.
+const MOST_GUARDED: usize = 4;
 
 /// Whether a cloud's or a storage driver's controller cleans up after objects like this.
 fn is_providers(context: &Context, object: &Object) -> bool {
@@ -256,6 +297,7 @@ fn remover(context: &Context, object: &Object, finalizer: &str, managers: &[Stri
                 },
             }
         }
+        OperatorSearch::None { equals, .. } if !equals.is_empty() => Remover::Running(None),
         // One that runs outside the cluster shows itself by answering the deletion.
         OperatorSearch::None { .. }
             if facts::last_write(context, object, "status") <= object.deleting_since
@@ -307,14 +349,13 @@ fn search(context: &Context, object: &Object, finalizer: &str, adders: &[String]
             _ => is_named(resource.kind()) || resource.key == object.key,
         };
         if is_own {
-            return Some(context.operator(resource.kind()));
+            return Some(context.operator_for(&resource.key));
         }
     }
     let mut kinds = context.view.catalog().resources().iter().map(|resource| &resource.kind);
     match kinds.find(|kind| is_named(kind) && resource.is_none_or(|own| own.kind().group != kind.group)) {
         Some(kind) if Operators::is_any_named(context.view, adders) != Some(true) => Some(context.operator(kind)),
-        _ => (Operators::is_any_named(context.view, adders) == Some(false))
-            .then_some(OperatorSearch::None { account: None }),
+        _ => (Operators::is_any_named(context.view, adders) == Some(false)).then_some(OperatorSearch::NONE),
     }
 }
 

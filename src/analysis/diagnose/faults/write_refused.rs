@@ -1,5 +1,7 @@
 //! `write-refused`: the refusals that have no code of their own.
 
+use serde_json::Value;
+
 use crate::analysis::desired;
 use crate::analysis::desired::{Comparison, Manifests};
 use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, liveness};
@@ -8,8 +10,11 @@ use crate::analysis::diagnose::words;
 use crate::analysis::finding::{Certainty, Code, Finding, Identity, Severity};
 use crate::analysis::logs::Level;
 use crate::analysis::store::View;
+use crate::model::fields::{FieldPath, Segment};
+use crate::model::object::quantity::Quantity;
 use crate::model::object::{GroupKind, ObjectKey};
 use crate::model::refusal::RefusalKind;
+use crate::model::text::Pattern;
 
 pub const CODE: Code = Code("write-refused");
 
@@ -84,6 +89,14 @@ pub fn in_its_words(attempt: &RefusedWrite) -> Judgement {
     let refusal = attempt.refusal();
 
     let said = words::quoted(&refusal.text);
+    if let Some(resource) =
+        attempt.resource.as_ref().filter(|_| said.contains("quantities must match") && !attempt.is_dry_run())
+        && let Some((path, value)) = bad_quantity(&attempt.context.value(resource)["spec"], &FieldPath::of(["spec"]))
+    {
+        let reason = format!("it has an amount that is no quantity, and {path} of {} is {value}", resource.key.short());
+        let next = format!("write {path} with a suffix such as m, M, G, Mi or Gi");
+        return Ok(Finding { certainty: Certainty::Inferred, ..attempt.finding(CODE, &reason, next)? });
+    }
     let (severity, next) = match &attempt.resource {
         // Some deployers make the namespace themselves.
         _ if said.starts_with("namespaces \"") && said.ends_with("not found") => (
@@ -99,6 +112,24 @@ pub fn in_its_words(attempt: &RefusedWrite) -> Judgement {
     let name = &finding.object.name;
     let unnamed = said.replace(&format!("\"{name}\""), "").replace(&format!("/{name};"), "");
     Ok(Finding { severity, fields: refusal.fields(), identity: Identity::of(unnamed), ..finding })
+}
+
+/// The first amount in a spec that is no quantity. A CRD often takes any string for one.
+fn bad_quantity(value: &Value, path: &FieldPath) -> Option<(FieldPath, String)> {
+    static AMOUNT: Pattern = Pattern::new(r"(?i)(?:cpu|memory|storage|size|capacity|sizeLimit)$");
+    match value {
+        Value::Object(fields) => fields.iter().find_map(|(name, field)| match field.as_str() {
+            Some(text) => {
+                let is_amount = AMOUNT.is_in(name) && text.starts_with(|first: char| first.is_ascii_digit());
+                (is_amount && Quantity::parse(text).is_none()).then(|| (path.field(name), words::value(Some(field))))
+            }
+            None => bad_quantity(field, &path.field(name)),
+        }),
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(index, item)| bad_quantity(item, &path.child(Segment::Index(index))))
+        }
+        _ => None,
+    }
 }
 
 /// An operator that keeps creating a child which it has had for long.

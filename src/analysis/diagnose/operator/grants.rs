@@ -7,7 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::analysis::store::{Gap, Query, Resource, View};
-use crate::model::object::{Binding, GroupKind, ObjectKey};
+use crate::model::object::{Binding, GroupKind, Name, ObjectKey};
+use crate::model::refusal::Access;
 
 /// What a role allows on a kind, from least to most like its operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +23,8 @@ pub(super) struct Grant {
     pub account: ObjectKey,
     pub role: ObjectKey,
     pub right: Right,
+    /// Where its bindings give it any right on the kind. None for everywhere.
+    pub namespaces: Option<Vec<Name>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -29,6 +32,7 @@ pub(super) struct Grant {
 struct RbacRule {
     api_groups: Vec<String>,
     resources: Vec<String>,
+    resource_names: Vec<String>,
     verbs: Vec<String>,
 }
 
@@ -39,12 +43,14 @@ fn covers(list: &[String], name: &str) -> bool {
 /// Whether a Role or ClusterRole lists a right.
 pub fn allows(role: &Value, verb: &str, group: &str, resource: &str) -> bool {
     let rules = RbacRole::deserialize(role).unwrap_or_default().rules;
-    rules
-        .iter()
-        .any(|rule| covers(&rule.verbs, verb) && covers(&rule.api_groups, group) && covers(&rule.resources, resource))
+    rules.iter().any(|rule| rule.allows(verb, group, resource))
 }
 
 impl RbacRule {
+    fn allows(&self, verb: &str, group: &str, resource: &str) -> bool {
+        covers(&self.verbs, verb) && covers(&self.api_groups, group) && covers(&self.resources, resource)
+    }
+
     fn right(&self, plural: &str) -> Option<Right> {
         let names = |resource: &str| covers(&self.resources, resource);
         let writes = covers(&self.verbs, "update") || covers(&self.verbs, "patch");
@@ -68,7 +74,8 @@ const FOR_USERS: &[&str] = &["admin", "edit", "view"];
 
 pub(super) struct Grants {
     by_group: HashMap<String, Vec<(ObjectKey, Arc<RbacRole>)>>,
-    accounts: HashMap<ObjectKey, Vec<ObjectKey>>,
+    /// For each role, with the namespace of the binding.
+    accounts: HashMap<ObjectKey, Vec<(ObjectKey, Option<Name>)>>,
     /// Each binding whose role does not exist, with that role.
     dangling: HashMap<ObjectKey, Vec<(ObjectKey, ObjectKey)>>,
     pub gap: Option<Gap>,
@@ -93,7 +100,8 @@ impl Grants {
                     grants.dangling.entry(account.clone()).or_default().push((object.key.clone(), role.clone()));
                 }
             }
-            grants.accounts.entry(role.clone()).or_default().extend(accounts.iter().cloned());
+            let bound = accounts.iter().map(|account| (account.clone(), object.key.namespace.clone()));
+            grants.accounts.entry(role.clone()).or_default().extend(bound);
         }
         for object in &roles {
             if FOR_USERS.contains(&object.name()) || !grants.accounts.contains_key(&object.key) {
@@ -114,6 +122,18 @@ impl Grants {
         self.dangling.get(account).map(Vec::as_slice).unwrap_or_default()
     }
 
+    /// Whether a role that is bound to an account lists a right.
+    pub fn lets(&self, account: &ObjectKey, access: &Access) -> bool {
+        let is_there = |at: &Option<Name>| at.is_none() || at.as_deref() == access.namespace.as_deref();
+        let is_bound =
+            |role| self.accounts.get(role).into_iter().flatten().any(|(its, at)| its == account && is_there(at));
+        let roles = [&*access.group, "*"].into_iter().filter_map(|group| self.by_group.get(group)).flatten();
+        let lists = |rule: &RbacRule| {
+            rule.resource_names.is_empty() && rule.allows(&access.verb, &access.group, &access.resource)
+        };
+        roles.into_iter().any(|(key, role)| role.rules.iter().any(lists) && is_bound(key))
+    }
+
     /// Each account's best right on a kind, best first. A rule for every group says nothing about any one.
     pub fn on(&self, resource: &Resource) -> Vec<Grant> {
         let group = &*resource.kind.group;
@@ -122,10 +142,25 @@ impl Grants {
             let rules = role.rules.iter().filter(|rule| rule.api_groups.iter().any(|named| named == group));
             let Some(right) = rules.filter_map(|rule| rule.right(&resource.plural)).max() else { continue };
             let accounts = self.accounts.get(key).into_iter().flatten();
-            grants.extend(accounts.map(|account| Grant { account: account.clone(), role: key.clone(), right }));
+            grants.extend(accounts.map(|(account, at)| Grant {
+                account: account.clone(),
+                role: key.clone(),
+                right,
+                namespaces: at.clone().map(|at| vec![at]),
+            }));
         }
         grants.sort_by(|a, b| (&a.account, b.right).cmp(&(&b.account, a.right)));
-        grants.dedup_by(|later, first| later.account == first.account);
+        grants.dedup_by(|later, first| {
+            let is_same = later.account == first.account;
+            if is_same {
+                let both = first.namespaces.take().zip(later.namespaces.take());
+                first.namespaces = both.map(|(mut all, more)| {
+                    all.extend(more);
+                    all
+                });
+            }
+            is_same
+        });
         grants.sort_by_key(|grant| std::cmp::Reverse(grant.right));
         grants
     }

@@ -3,6 +3,7 @@
 mod grants;
 mod leader;
 mod search;
+mod settings;
 
 use std::sync::Arc;
 
@@ -10,13 +11,19 @@ pub(super) use grants::allows;
 use jiff::Timestamp;
 pub use leader::Leader;
 use leader::is_pod_of;
-pub use search::Operators;
+pub use search::{Operators, share_a_product};
 use serde::Serialize;
 use serde_json::Value;
+pub use settings::{Confinement, Settings};
 
-use crate::analysis::store::{Gap, Listing, LogSource, Query, View};
+use crate::analysis::store::{Gap, Listing, LogSource, Lookup, Query, View};
 use crate::model::fields::Ownership;
-use crate::model::object::{GroupKind, Health, Object, ObjectKey, ObjectRef, Selector, items, text, timestamp};
+use crate::model::object::{
+    GroupKind, Health, Name, Object, ObjectKey, ObjectRef, Selector, State, items, text, timestamp,
+};
+
+/// The kinds that an operator runs as.
+pub const WORKLOADS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 
 /// Containers that are put beside many operators, and say nothing about reconciling.
 const SIDECARS: &[&str] = &["kube-rbac-proxy", "istio-proxy", "linkerd-proxy", "oauth-proxy", "vault-agent"];
@@ -35,11 +42,27 @@ pub enum OperatorSearch {
     /// No workload fits: the operator runs elsewhere or not at all. RBAC may still name its account.
     None {
         account: Option<ObjectKey>,
+        /// Or these fit equally well, so that naming one would be a toss-up.
+        equals: Vec<Arc<Operator>>,
     },
     Unknown(Gap),
 }
 
 impl OperatorSearch {
+    pub const NONE: Self = Self::None { account: None, equals: Vec::new() };
+
+    /// Of an operator's copies, the one that takes on a namespace.
+    pub fn within(self, namespace: Option<&str>) -> Self {
+        let (Self::Found(first), Some(namespace)) = (&self, namespace) else { return self };
+        let copies = [first].into_iter().chain(&first.copies).filter(|copy| copy.reaches(namespace));
+        match copies.min_by_key(|copy| copy.workload.health.wants_no_pods()) {
+            Some(copy) => Self::Found(copy.clone()),
+            // Each copy has its own namespace, and this one's was not found.
+            None if first.granted.is_some() && !first.copies.is_empty() => Self::NONE,
+            None => self,
+        }
+    }
+
     pub fn found(&self) -> Option<&Arc<Operator>> {
         match self {
             Self::Found(operator) => Some(operator),
@@ -51,7 +74,7 @@ impl OperatorSearch {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Operator {
-    /// The kind that it was found for. It may reconcile others too.
+    /// The kind that it was found for. It may reconcile others too: see `Context::is_served_by`.
     #[serde(skip)]
     pub kind: GroupKind,
     #[serde(skip)]
@@ -71,6 +94,22 @@ pub struct Operator {
     /// Other workloads that could be doing its work.
     #[serde(skip)]
     pub peers: Vec<Arc<Object>>,
+    /// The other workloads that run the same program.
+    #[serde(skip)]
+    pub copies: Vec<Arc<Operator>>,
+    /// Other programs that seem to do a part of the work on the kind.
+    #[serde(skip)]
+    pub partners: Vec<Arc<Operator>>,
+    #[serde(skip)]
+    pub settings: Settings,
+    #[serde(skip)]
+    pub confinement: Option<Confinement>,
+    /// The namespaces in which RBAC lets it work on the kind. None for all.
+    #[serde(skip)]
+    granted: Option<Vec<Name>>,
+    /// It may not write the kind, so its log is its only voice.
+    #[serde(skip)]
+    pub only_watches: bool,
 }
 
 impl Operator {
@@ -91,8 +130,38 @@ impl Operator {
             account: template.account(&workload),
             role: None,
             peers: Vec::new(),
+            copies: Vec::new(),
+            partners: Vec::new(),
+            confinement: template.settings.confinement(),
+            settings: template.settings.clone(),
+            granted: None,
+            only_watches: false,
             workload,
         }
+    }
+
+    /// Whether its rights and its settings both take in a namespace.
+    pub fn reaches(&self, namespace: &str) -> bool {
+        self.granted.as_ref().is_none_or(|all| all.iter().any(|name| **name == *namespace))
+            && self.confinement.as_ref().is_none_or(|only| only.namespaces.iter().any(|name| name == namespace))
+    }
+
+    /// Whether both run, and would each write the resources of a namespace.
+    pub fn competes_with(&self, other: &Self, namespace: Option<&str>) -> bool {
+        let works = |one: &Self| {
+            !one.only_watches
+                && one.health.state == State::Ready
+                && !one.health.wants_no_pods()
+                && namespace.map_or(one.granted.is_none(), |namespace| one.reaches(namespace))
+        };
+        let shares_lease = self.workload.namespace() == other.workload.namespace()
+            && self.settings.elects()
+            && other.settings.elects();
+        self.object != other.object
+            && works(self)
+            && works(other)
+            && !shares_lease
+            && !self.settings.shares_work_with(&other.settings)
     }
 
     /// Its name to the API server, as refusals and audit logs spell it.
@@ -138,6 +207,42 @@ impl Operator {
     }
 }
 
+/// A workload as the admin names it, without its kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WorkloadName {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl std::str::FromStr for WorkloadName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split('/').collect::<Vec<_>>().as_slice() {
+            [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
+                Ok(Self { namespace: (*namespace).to_owned(), name: (*name).to_owned() })
+            }
+            _ => Err("write it as NAMESPACE/NAME"),
+        }
+    }
+}
+
+impl WorkloadName {
+    /// None if there is no such workload.
+    pub fn find(&self, view: &View) -> Result<Option<Arc<Object>>, Gap> {
+        let mut found = Ok(None);
+        for kind in WORKLOADS.map(GroupKind::apps).into_iter().filter(|kind| view.catalog().get(kind).is_some()) {
+            match view.get(&ObjectKey::new(kind, Some(&self.namespace), &self.name)) {
+                Lookup::Found(workload) => return Ok(Some(workload)),
+                Lookup::Unknown(Gap::Loading) => return Err(Gap::Loading),
+                Lookup::Unknown(gap) => found = found.and(Err(gap)),
+                Lookup::Absent => {}
+            }
+        }
+        found
+    }
+}
+
 /// The names under which a resource's operator writes, as its status and its children's owners show them.
 pub(super) fn manager_names<'a>(
     resource: &Ownership,
@@ -167,12 +272,15 @@ struct Template {
     selector: Selector,
     replicas: Option<i64>,
     rolled_out: Option<Timestamp>,
+    settings: Settings,
 }
 
 struct Container {
     name: String,
     image: String,
     command: String,
+    /// One image may hold several programs, of which the first argument picks one.
+    subcommand: String,
 }
 
 impl Template {
@@ -186,6 +294,12 @@ impl Template {
             name: text(&container["name"]).to_owned(),
             image: text(&container["image"]).to_owned(),
             command: text(&container["command"][0]).to_owned(),
+            subcommand: container["command"][1]
+                .as_str()
+                .or(container["args"][0].as_str())
+                .filter(|word| !word.starts_with('-'))
+                .unwrap_or_default()
+                .to_owned(),
         };
         let progress = items(&workload["status"]["conditions"]).iter().find(|c| c["type"] == "Progressing");
         let written = items(&workload["metadata"]["managedFields"])
@@ -196,6 +310,7 @@ impl Template {
             account: pod["serviceAccountName"].as_str().filter(|name| !name.is_empty()).unwrap_or("default").to_owned(),
             containers: items(&pod["containers"]).iter().map(container).collect(),
             selector: Selector::from_value(&workload["spec"]["selector"]),
+            settings: Settings::read(pod, text(&workload["metadata"]["namespace"])),
             replicas: workload["spec"]["replicas"].as_i64(),
             rolled_out: progress.and_then(|condition| timestamp(&condition["lastUpdateTime"])).or(written.max()),
         }
@@ -207,6 +322,12 @@ impl Template {
 
     fn main(&self) -> Option<&Container> {
         self.containers.iter().find(|container| !SIDECARS.contains(&container.name.as_str()))
+    }
+
+    /// Whatever the release, and the registry that it came from.
+    fn is_same_program(&self, other: &Self) -> bool {
+        let subcommands = self.main().zip(other.main()).map(|(one, other)| (&one.subcommand, &other.subcommand));
+        self.programs().skip(1).eq(other.programs().skip(1)) && subcommands.is_some_and(|(one, other)| one == other)
     }
 
     /// The names that its program may have, which a client sends as its field manager.

@@ -329,6 +329,7 @@ fn inputs_of(manifests: Manifests, logs: &[CarriedFile]) -> Inputs {
     let text = |role| logs.iter().find(|file| file.role == role && !file.text.is_empty()).map(|it| it.text.as_bytes());
     Inputs {
         explain: false,
+        operator: None,
         manifests,
         logs: text(FileRole::Log).and_then(|text| Digest::of_log(text, Timestamp::now()).ok()),
         audit: text(FileRole::AuditLog).and_then(|text| Digest::of_audit_log(text).ok()),

@@ -134,6 +134,7 @@ pub(super) fn operator(search: &OperatorSearch, diagnosis: Option<&Diagnosis>) -
             };
             mark.and(Role::Plain, operator.workload.name()).and(Role::Dim, format!("{doubt} {version}"))
         }
+        OperatorSearch::None { equals, .. } if !equals.is_empty() => Line::new(Role::Dim, "several fit"),
         OperatorSearch::None { .. } => Line::new(Role::Dim, "none found"),
         OperatorSearch::Unknown(gap) => Line::new(Role::Dim, gap.word()),
     }

@@ -111,6 +111,9 @@ fn judge(attempt: &RefusedWrite, errors: &[&FieldError]) -> Judgement {
             "it changes one of the immutable fields {}, and the server does not say which",
             words::listed(STATEFUL_SET)
         ),
+        _ if let Some(class) = unexpandable(attempt, errors, &live) => {
+            format!("it changes {names}{change}, and {class} cannot grow a volume")
+        }
         Certainty::Inferred => format!("it seems to change {names}{change}, which is immutable"),
         Certainty::Observed => format!("it changes {names}{change}, which is immutable"),
     };
@@ -151,6 +154,15 @@ fn judge(attempt: &RefusedWrite, errors: &[&FieldError]) -> Judgement {
     })
 }
 
+/// What provides a claim that the server will not let grow.
+fn unexpandable(attempt: &RefusedWrite, errors: &[&FieldError], live: &Value) -> Option<String> {
+    errors
+        .first()
+        .filter(|error| error.detail.starts_with("only dynamically provisioned") && attempt.found().is_some())?;
+    let class = live["spec"]["storageClassName"].as_str().filter(|name| !name.is_empty());
+    Some(class.map_or_else(|| "a claim with no StorageClass".to_owned(), |name| format!("StorageClass {name}")))
+}
+
 /// The fields behind one error that still differ from what was submitted.
 fn fields(attempt: &RefusedWrite, error: &FieldError, live: &Value) -> Vec<Frozen> {
     let from_to =
@@ -181,7 +193,10 @@ fn fields(attempt: &RefusedWrite, error: &FieldError, live: &Value) -> Vec<Froze
     let path = attempt.located(&error.path);
     if attempt.kind.as_ref().is_some_and(|kind| kind.is("apps", "StatefulSet")) && path == FieldPath::of(["spec"]) {
         return vec![
-            in_request(attempt, live).or_else(|| resized_claim(attempt, live)).unwrap_or(Frozen::new(path, None)),
+            in_request(attempt, live)
+                .or_else(|| resized_claim(attempt, live))
+                .or_else(|| relabelled(attempt, live))
+                .unwrap_or(Frozen::new(path, None)),
         ];
     }
     let quoted = error.value.as_deref().filter(|_| !live.is_null()).unwrap_or_default();
@@ -267,6 +282,23 @@ fn resized_claim(attempt: &RefusedWrite, live: &Value) -> Option<Frozen> {
     let new = asked.iter().find(|size| Quantity::parse(size).is_some_and(|size| !held.contains(&size)))?;
     let change = Some(format!("from {} to {}", text(&old), shortened(new, 32)));
     Some(Frozen { path: FieldPath::of(["spec", "volumeClaimTemplates"]), change, certainty: Certainty::Inferred })
+}
+
+/// Some operators copy all of a resource's labels into the selector, also those that each release of a chart changes.
+fn relabelled(attempt: &RefusedWrite, live: &Value) -> Option<Frozen> {
+    let (resource, old) = (attempt.resource.as_ref()?, live["spec"]["selector"]["matchLabels"].as_object()?);
+    let copied: Vec<_> = resource.labels().filter(|(key, _)| old.contains_key(*key)).collect();
+    let mut new = old.clone();
+    new.extend(copied.iter().map(|(key, value)| ((*key).to_owned(), Value::from(*value))));
+    // One label in common may be the operator's own, with another meaning.
+    let is_copy = copied.iter().any(|(key, value)| old.get(*key).is_some_and(|held| held == value))
+        && copied.len() * 2 > resource.labels().count();
+    let change = Some(format!("to follow the labels of {} {}", resource.key.short(), label_changes(old, &new)));
+    (is_copy && new != *old).then(|| Frozen {
+        path: FieldPath::of(["spec", "selector"]),
+        change,
+        certainty: Certainty::Inferred,
+    })
 }
 
 fn volume_sizes<'v>(value: &'v Value, is_storage: bool, depth: usize, found: &mut Vec<&'v str>) {

@@ -1,0 +1,84 @@
+//! What an operator's flags and environment say of the resources that it takes on.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::model::object::{items, text};
+use crate::model::text::Pattern;
+
+/// The flags and variables of a Pod's containers, each with its value.
+#[derive(Clone, Debug, Default)]
+pub struct Settings(Vec<(String, String)>);
+
+/// The namespaces to which a setting confines an operator.
+#[derive(Clone, Debug)]
+pub struct Confinement {
+    pub setting: String,
+    pub namespaces: Vec<String>,
+    /// A plain `--namespace` may as well be where the operator keeps its own things.
+    pub is_certain: bool,
+}
+
+impl Settings {
+    pub(super) fn read(pod: &Value, own_namespace: &str) -> Self {
+        let mut all: Vec<(String, String)> = Vec::new();
+        for container in items(&pod["containers"]) {
+            for variable in items(&container["env"]) {
+                let is_own = variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace";
+                let value = if is_own { own_namespace } else { text(&variable["value"]) };
+                all.push((text(&variable["name"]).to_owned(), value.to_owned()));
+            }
+            let mut words = items(&container["command"]).iter().chain(items(&container["args"])).map(text).peekable();
+            while let Some(word) = words.next() {
+                if !word.starts_with('-') {
+                    continue;
+                }
+                let apart = || (word, words.next_if(|next| !next.starts_with('-')).unwrap_or_default());
+                let (flag, value) = word.split_once('=').unwrap_or_else(apart);
+                let variable = value.strip_prefix("$(").and_then(|rest| rest.strip_suffix(')'));
+                let known = all.iter().find(|(name, _)| Some(name.as_str()) == variable);
+                all.push((flag.to_owned(), known.map_or(value, |(_, value)| value).to_owned()));
+            }
+        }
+        Self(all)
+    }
+
+    fn named(&self, name: &'static Pattern) -> impl Iterator<Item = &(String, String)> {
+        self.0.iter().filter(|(its, _)| name.is_in(its))
+    }
+
+    /// None if it watches all namespaces, or chooses them in a way that cannot be followed.
+    pub fn confinement(&self) -> Option<Confinement> {
+        static CERTAIN: Pattern =
+            Pattern::new(r"(?i)watch(?:ed)?[-_]?namespaces?$|namespaces[-_]?to[-_]?watch$|(?:^-*|\.)namespaces$");
+        static PLAIN: Pattern = Pattern::new(r"^--?namespace$");
+        static ALL: Pattern = Pattern::new(r"(?i)all[-_]?namespaces$|^-A$|cluster[-_]?(?:wide|scoped?)$");
+        static NAME: Pattern = Pattern::new(r"^[a-z0-9-]+$");
+        if self.named(&ALL).any(|(_, value)| value != "false") {
+            return None;
+        }
+        let is_certain = self.named(&CERTAIN).next().is_some();
+        let settings: Vec<_> = self.named(if is_certain { &CERTAIN } else { &PLAIN }).collect();
+        let namespaces: Vec<_> =
+            settings.iter().flat_map(|(_, set)| set.split(',')).map(|name| name.trim().to_owned()).collect();
+        let (setting, _) = settings.first().filter(|_| namespaces.iter().all(|name| NAME.is_in(name)))?;
+        Some(Confinement { setting: setting.clone(), namespaces, is_certain })
+    }
+
+    pub fn elects(&self) -> bool {
+        static ELECTS: Pattern = Pattern::new(r"^-.*leader-elect(?:ion)?$");
+        self.named(&ELECTS).any(|(_, value)| value != "false")
+    }
+
+    /// Whether two copies are told to take different resources, or may share one election.
+    pub(super) fn shares_work_with(&self, other: &Self) -> bool {
+        static DIVIDES: Pattern = Pattern::new(
+            r"(?i)class|selector|shard|instance|label|filter|revision|controllers|controller[-_]?(?:name|id)|mode|role|component",
+        );
+        static ELECTION: Pattern = Pattern::new(r"(?i)elect.*namespace");
+        let of = |settings: &Self, name| settings.named(name).cloned().collect::<BTreeSet<_>>();
+        let election = of(self, &ELECTION);
+        of(self, &DIVIDES) != of(other, &DIVIDES) || (!election.is_empty() && election == of(other, &ELECTION))
+    }
+}
