@@ -66,6 +66,13 @@ pub struct Logged<Said = Refusal> {
     pub request: Option<AuditedRequest>,
 }
 
+impl<Said> Logged<Said> {
+    /// The handler that failed, for an error that is no refusal. Its successes are logged too.
+    pub fn step(&self) -> Option<&str> {
+        self.context.strip_prefix('\'')?.split('\'').next()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct AuditedRequest {
     pub user: String,

@@ -208,7 +208,7 @@ fn understand(
 fn without_echoes(all: Vec<Logged>) -> Vec<Logged> {
     let telling = |seen: &Logged| match &seen.about.name {
         None => 0,
-        name if *name == seen.said.object.name => 1,
+        name if *name == seen.said.object.name || seen.about.namespace.is_none() => 1,
         _ => 2,
     };
     let mut alike: HashMap<_, Vec<&Logged>> = HashMap::new();

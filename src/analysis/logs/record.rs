@@ -168,9 +168,10 @@ impl LogRecord<'_> {
         let plain = Unescaped::new(&frame);
         let text = plain.as_str();
         // `apps/v1` looks like a namespace and a name.
-        let named = RESOURCE
-            .iter()
-            .flat_map(|pattern| pattern.all(text))
+        // The lines below the first may quote the server, which names the child.
+        let parts = text.split_once('\n').map(|(first, _)| first).into_iter().chain([text]);
+        let named = parts
+            .flat_map(|part| RESOURCE.iter().flat_map(move |pattern| pattern.all(part)))
             .find(|found| found.get("name").is_some_and(|name| !VERSION.is_in(name)));
         let Some(found) = named else {
             return Named {

@@ -6,6 +6,7 @@ mod command;
 mod deployers;
 mod fixes;
 mod manual;
+mod operators;
 mod releases;
 mod rules;
 mod scene;

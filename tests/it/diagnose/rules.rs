@@ -48,8 +48,8 @@ fn check(yaml: &str, expected: &[&str]) {
 fn a_change_is_overdue_only_when_its_operator_shows_no_sign_of_work() {
     let with = |changed, answered| operator(1, "--x", "11:59:58") + &thing("t", 1, changed, answered);
     check(&with("11:00:00", "10:00:00"), &["not-reconciled Thing/t"]);
-    check(&with("11:59:50", "10:00:00"), &["not-reconciled Thing/t"]);
-    check(&with("11:59:58", "10:00:00"), &[]);
+    check(&with("11:57:00", "10:00:00"), &["not-reconciled Thing/t"]);
+    check(&with("11:58:30", "10:00:00"), &[]);
     check(&with("11:00:00", "11:58:00"), &[]);
     check(&with("11:00:00", "11:01:00"), &["not-reconciled Thing/t"]);
 }

@@ -81,6 +81,7 @@ impl<'a> Index<'a> {
                 // The refused object may be in another namespace than its resource.
                 let unique = |found: &&Arc<Object>| !subjects::has_namesake(context, found);
                 let found = found.or_else(|| self.find(&seen.about).filter(unique));
+                let found = found.filter(|found| !self.is_anothers_namesake(&sighting, found));
                 let is_guess = |found: &Arc<Object>| {
                     namespace.is_none() && !found.kind().is_built_in() && !found.health.is_troubled() && !unique(&found)
                 };
@@ -154,6 +155,14 @@ impl<'a> Index<'a> {
             resource = resource.or_else(|| member.and_then(resource_of));
         }
         Parties { member, resource, is_foreign: false }
+    }
+
+    /// Whether a record that gives no kind has only the name of a resource which another operator reconciles.
+    fn is_anothers_namesake(&self, sighting: &Sighting, found: &Object) -> bool {
+        let Channel::Log { operator: Some(logger), .. } = &sighting.channel else { return false };
+        sighting.seen.about.kind.is_none()
+            && !found.kind().is_built_in()
+            && self.context.operator_of(&found.key).is_some_and(|its| its.object != logger.object)
     }
 
     /// Whether a record is about a resource outside the scope, and not about a child that could not be made.

@@ -29,7 +29,7 @@ pub fn refusals(context: &Context) -> Vec<Sighting> {
         read(audit, Channel::Audit, audit.end);
     }
     if let Some(log) = &inputs.logs {
-        read(log, Channel::Log { operator: None, is_pasted: log.records <= 2 }, log.end);
+        read(log, Channel::Log { operator: None, is_pasted: log.records <= 2, restart: None }, log.end);
     }
     let forgotten: usize = inputs.logs.iter().chain(&inputs.audit).map(|digest| digest.forgotten).sum();
     if forgotten > 0 {
@@ -38,7 +38,10 @@ pub fn refusals(context: &Context) -> Vec<Sighting> {
     for operator in context.operators() {
         for source in operator.log_sources(context.view) {
             match Digest::of_container(context.view, &source) {
-                Ok(digest) => read(&digest, Channel::Log { operator: Some(operator.clone()), is_pasted: false }, None),
+                Ok(digest) => {
+                    let restart = digest.end.filter(|_| source.previous);
+                    read(&digest, Channel::Log { operator: Some(operator.clone()), is_pasted: false, restart }, None);
+                }
                 Err(gap) if inputs.logs.is_none() && !source.previous => {
                     context.not_checked(
                         format!("the log of {} (pass a saved one with --logs)", operator.object),

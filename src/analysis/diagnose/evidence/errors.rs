@@ -39,12 +39,13 @@ impl LoggedErrors {
             all.remarks.add(&log.remarks, &channel, watched_until);
         };
         if let Some(log) = &context.inputs.logs {
-            add(log, Channel::Log { operator: None, is_pasted: false }, log.end.unwrap_or(now));
+            add(log, Channel::Log { operator: None, is_pasted: false, restart: None }, log.end.unwrap_or(now));
         }
         for operator in context.operators() {
             for source in operator.log_sources(context.view) {
                 if let Ok(log) = Digest::of_container(context.view, &source) {
-                    add(&log, Channel::Log { operator: Some(operator.clone()), is_pasted: false }, now);
+                    let restart = log.end.filter(|_| source.previous);
+                    add(&log, Channel::Log { operator: Some(operator.clone()), is_pasted: false, restart }, now);
                 }
             }
         }
@@ -86,6 +87,7 @@ impl BySubject {
             about.kind.as_deref().is_none_or(|kind| *kind == *resource.kind().kind)
                 && about.namespace.as_deref().zip(resource.namespace()).is_none_or(|(named, its)| named == its)
                 && is_its_log()
+                && !subjects::is_step_of_another_kind(context, &error.seen, resource)
         };
         let is_placed = |error: &&Sighting<String>| {
             let is_placed = error.seen.about.namespace.is_some() || !subjects::has_namesake(context, resource);

@@ -95,6 +95,11 @@ pub fn of_write(attempt: &RefusedWrite) -> Liveness {
 }
 
 fn not_overcome<Said>(context: &Context, sighting: &Sighting<Said>, stake: &Stake) -> Liveness {
+    // What a container logs as it ends may be why it did.
+    if let (Channel::Log { restart: Some(restart), .. }, Some(last)) = (&sighting.channel, sighting.seen.last) {
+        let is_past = !stake.is_troubled && last.duration_until(*restart) > SETTLING;
+        unless(is_past, "it had stopped well before the operator's last restart, and nothing is in trouble")?;
+    }
     let Some((subject, last)) = stake.subject.zip(sighting.seen.last) else { return Ok(()) };
     // Its health does not matter: it may have failed since, for another reason.
     let succeeded =
@@ -147,7 +152,9 @@ pub fn is_repeating<Said>(sighting: &Sighting<Said>) -> Liveness {
     let seen = &sighting.seen;
     let (first, last) = seen.first.zip(seen.last).ok_or("it has no time")?;
     let (run, repeats) = (first.duration_until(last), i32::try_from(seen.streak).unwrap_or(i32::MAX));
-    unless(repeats < 3, "it was seen fewer than 3 times in a row")?;
+    // Where successes are logged, a second failure is known to be a retry.
+    let is_retry = repeats == 2 && seen.step().is_some();
+    unless(repeats < 3 && !is_retry, "it was seen fewer than 3 times in a row")?;
     unless(run < BURST, "all its repeats fell within 5 seconds")?;
     unless(run / (repeats - 1) > LONGEST_BACKOFF, "its repeats are too far apart to be retries")?;
     let patience = run.min(LONGEST_BACKOFF) + BUSY_CONTROLLER;

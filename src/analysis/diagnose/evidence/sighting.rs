@@ -26,6 +26,8 @@ pub enum Channel {
     Log {
         operator: Option<Arc<Operator>>,
         is_pasted: bool,
+        /// When the container that wrote it ended, if another has taken its place.
+        restart: Option<Timestamp>,
     },
     /// `is_verdict`: the text is the very reason that the object gives for not being ready.
     Status {

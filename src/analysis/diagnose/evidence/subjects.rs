@@ -8,7 +8,7 @@ use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::evidence::Dismissal;
 use crate::analysis::logs::Logged;
 use crate::analysis::store::Query;
-use crate::model::object::Object;
+use crate::model::object::{GroupKind, Object};
 use crate::model::text::{Pattern, names_in};
 
 pub const NAMESAKE: Dismissal = "it names no namespace, and several have a resource of that name";
@@ -59,4 +59,11 @@ pub fn has_namesake(context: &Context, resource: &Object) -> bool {
     let is_namesake = |other: &Arc<Object>| other.name() == resource.name() && other.key != resource.key;
     // One who is kept to a namespace is not made to read outside it.
     resource.namespace().is_some() && context.rbac.is_known() && all().iter().any(is_namesake)
+}
+
+/// kopf's records do not say the kind, but a handler is often named after it.
+pub fn is_step_of_another_kind(context: &Context, seen: &Logged<String>, resource: &Object) -> bool {
+    let Some(step) = seen.step().map(|step| step.replace('_', "")) else { return false };
+    let is_in = |kind: &GroupKind| kind.group == resource.kind().group && step.contains(&kind.kind.to_lowercase());
+    !is_in(resource.kind()) && context.kinds().iter().any(is_in)
 }

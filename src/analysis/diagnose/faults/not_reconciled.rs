@@ -7,7 +7,7 @@ use crate::analysis::diagnose::evidence::liveness::is_after;
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, Lag, Queue, is_older, last_write};
 use crate::analysis::diagnose::faults::reported_failure::logged;
 use crate::analysis::diagnose::faults::{Manual, Rule};
-use crate::analysis::diagnose::operator::{Operator, OperatorSearch, share_a_product};
+use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Sureness, share_a_product};
 use crate::analysis::diagnose::{Context, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Level;
@@ -46,26 +46,41 @@ impl Rule for NotReconciled {
                 |lag| finding(context, resource, lag, queues.entry(kind).or_insert_with(|| Queue::of(context, kind)));
             if let Some(lag) = facts::awaited(context, resource) {
                 findings.push(judge(lag));
-            } else if is_silent(resource) && has_no_children(context, resource) {
-                let sign = if *reported.entry(kind).or_insert_with(|| usually_reports(context, kind)) {
-                    "it has no status, no observedGeneration and no children, though others of its kind report"
-                } else if context.scope.target() == Some(&resource.key) && is_out_of_reach(context, resource) {
-                    "it has no status and no children"
-                } else {
-                    continue;
-                };
-                let found = untouched(context, resource, sign).map(judge);
-                findings.extend(found.map(|found| Finding { certainty: Certainty::Inferred, ..found }));
+            } else if is_silent(resource)
+                && has_no_children(context, resource)
+                && *reported.entry(kind).or_insert_with(|| usually_reports(context, kind))
+                && let Some(lag) = untouched(context, resource)
+            {
+                findings.push(Finding { certainty: Certainty::Inferred, ..judge(lag) });
+            } else {
+                findings.extend(out_of_reach(context, resource));
             }
         }
         findings
     }
 }
 
-fn is_out_of_reach(context: &Context, resource: &Object) -> bool {
-    context.operator_of(&resource.key).is_some_and(|operator| {
-        operator.confinement.as_ref().is_some_and(|only| only.is_certain)
-            && unwatched(context, &operator, resource).is_some()
+/// No change is seen to wait, but nothing keeps the resource up, whatever its status says.
+fn out_of_reach(context: &Context, resource: &Object) -> Option<Finding> {
+    let operator = context.operator_of(&resource.key)?;
+    let is_sole = operator.sureness > Sureness::Guess && context.operator(resource.kind()).found()?.partners.is_empty();
+    operator.confinement.as_ref().filter(|only| only.is_certain && is_sole)?;
+    let (fact, next) = unwatched(context, &operator, resource)?;
+    let summary = format!("Nothing works on {}, whatever its status says: {fact}.", resource.key.short());
+    let is_asked = context.scope.namespace().is_some() && context.scope.namespace() == resource.namespace();
+    Some(Finding {
+        certainty: Certainty::Inferred,
+        related: vec![operator.object.clone()],
+        identity: Identity::of(&fact),
+        blocks: vec![Goal::Reconcile(resource.key.clone())],
+        // Across a cluster, resources that were left out on purpose are common.
+        ..Finding::new(
+            CODE,
+            if is_asked { Severity::Warning } else { Severity::Info },
+            resource.reference(),
+            summary,
+            next,
+        )
     })
 }
 
@@ -90,10 +105,10 @@ fn has_no_children(context: &Context, resource: &Object) -> bool {
     resource.finalizers.is_empty() && facts::children(context, resource).next().is_none()
 }
 
-fn untouched(context: &Context, resource: &Object, sign: &str) -> Option<Lag> {
+fn untouched(context: &Context, resource: &Object) -> Option<Lag> {
     let has_status = context.value(resource)["status"].is_object();
     (!has_status).then(|| Lag {
-        sign: sign.to_owned(),
+        sign: "it has no status, no observedGeneration and no children, though others of its kind report".to_owned(),
         fields: Vec::new(),
         written: facts::last_writer(context, resource, "spec"),
     })
@@ -178,7 +193,7 @@ fn unwatched(context: &Context, operator: &Operator, resource: &Object) -> Optio
     // A setting that has not kept it from this resource means something else.
     let has_answered =
         || operator.last_rollout.is_some_and(|start| is_after(last_write(context, resource, "status"), start));
-    if only.namespaces.iter().any(|name| name == own) || (!only.is_certain && has_answered()) {
+    if only.namespaces.iter().any(|name| name == own) || has_answered() {
         return None;
     }
     let fact = format!("{} watches only {}, by {}", operator.object, words::listed(&only.namespaces), only.setting);

@@ -105,7 +105,7 @@ fn judge(attempt: &RefusedWrite, by: &Denier, reason: &str) -> Judgement {
         .map_or_else(|| "the manifest".to_owned(), |resource| resource.key.short());
     let finding = attempt.finding(
         CODE,
-        &format!("{who} denies it: {}", shortened(reason, 300)),
+        &format!("{who} denies it: {}", shortened(reason, 240)),
         format!("change {source} so that it complies, or {way_out}"),
     )?;
     Ok(Finding {

@@ -132,7 +132,7 @@ impl Operator {
             peers: Vec::new(),
             copies: Vec::new(),
             partners: Vec::new(),
-            confinement: template.settings.confinement(),
+            confinement: template.settings.confinement(kind),
             settings: template.settings.clone(),
             granted: None,
             only_watches: false,
@@ -279,7 +279,7 @@ struct Container {
     name: String,
     image: String,
     command: String,
-    /// One image may hold several programs, of which the first argument picks one.
+    /// One image may hold several programs, of which the words before the flags pick one.
     subcommand: String,
 }
 
@@ -294,12 +294,10 @@ impl Template {
             name: text(&container["name"]).to_owned(),
             image: text(&container["image"]).to_owned(),
             command: text(&container["command"][0]).to_owned(),
-            subcommand: container["command"][1]
-                .as_str()
-                .or(container["args"][0].as_str())
-                .filter(|word| !word.starts_with('-'))
-                .unwrap_or_default()
-                .to_owned(),
+            subcommand: {
+                let words = items(&container["command"]).iter().chain(items(&container["args"])).map(text);
+                words.take_while(|word| !word.starts_with('-')).collect::<Vec<_>>().join(" ")
+            },
         };
         let progress = items(&workload["status"]["conditions"]).iter().find(|c| c["type"] == "Progressing");
         let written = items(&workload["metadata"]["managedFields"])

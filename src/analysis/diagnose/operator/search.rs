@@ -139,9 +139,9 @@ impl Operators {
         self.grants.lets(account, access)
     }
 
-    /// Whether every role and binding could be read.
+    /// Whether the roles and bindings could be read. A dump never says that it holds them all.
     pub fn is_known(&self) -> bool {
-        self.grants.gap.is_none()
+        matches!(self.grants.gap, None | Some(Gap::NotHeld))
     }
 
     /// Whether any role names the kind for a workload to watch.
@@ -255,7 +255,7 @@ impl Operators {
             (is_named || leased.contains(&workload.namespace())) && is_standalone(workload)
         };
         // Few operators are anything else, so the other lists are spared.
-        if !workloads.iter().any(|workload| is_suspect(&workload)) && self.grants.gap.is_none() {
+        if !workloads.iter().any(|workload| is_suspect(&workload)) && self.is_known() {
             workloads = WORKLOADS.into_iter().skip(1).flat_map(|kind| everywhere(GroupKind::apps(kind))).collect();
         }
         let whole = workloads.iter().filter(is_suspect).take(12).filter_map(|workload| view.get(&workload.key).found());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::model::object::{items, text};
+use crate::model::object::{GroupKind, items, text};
 use crate::model::text::Pattern;
 
 /// The flags and variables of a Pod's containers, each with its value.
@@ -49,7 +49,7 @@ impl Settings {
     }
 
     /// None if it watches all namespaces, or chooses them in a way that cannot be followed.
-    pub fn confinement(&self) -> Option<Confinement> {
+    pub fn confinement(&self, kind: &GroupKind) -> Option<Confinement> {
         static CERTAIN: Pattern =
             Pattern::new(r"(?i)watch(?:ed)?[-_]?namespaces?$|namespaces[-_]?to[-_]?watch$|(?:^-*|\.)namespaces$");
         static PLAIN: Pattern = Pattern::new(r"^--?namespace$");
@@ -58,8 +58,14 @@ impl Settings {
         if self.named(&ALL).any(|(_, value)| value != "false") {
             return None;
         }
-        let is_certain = self.named(&CERTAIN).next().is_some();
-        let settings: Vec<_> = self.named(if is_certain { &CERTAIN } else { &PLAIN }).collect();
+        // A kind may have a list of its own, in the place of the general one.
+        let own = kind.kind.to_lowercase();
+        if self.0.iter().any(|(name, _)| name.ends_with("-namespaces") && name.contains(&own) && !CERTAIN.is_in(name)) {
+            return None;
+        }
+        let certain: Vec<_> = self.named(&CERTAIN).filter(|(name, _)| is_for(name, kind)).collect();
+        let is_certain = !certain.is_empty();
+        let settings = if is_certain { certain } else { self.named(&PLAIN).collect() };
         let namespaces: Vec<_> =
             settings.iter().flat_map(|(_, set)| set.split(',')).map(|name| name.trim().to_owned()).collect();
         let (setting, _) = settings.first().filter(|_| namespaces.iter().all(|name| NAME.is_in(name)))?;
@@ -81,4 +87,12 @@ impl Settings {
         let election = of(self, &ELECTION);
         of(self, &DIVIDES) != of(other, &DIVIDES) || (!election.is_empty() && election == of(other, &ELECTION))
     }
+}
+
+/// A flag such as `--providers.gateway.namespaces` is only for the kinds of its section.
+fn is_for(flag: &str, kind: &GroupKind) -> bool {
+    let Some((section, _)) = flag.rsplit_once('.') else { return true };
+    let section = section.to_lowercase();
+    let is_named = kind.group.split('.').next().is_some_and(|word| section.contains(word));
+    is_named || (section.ends_with("crd") && !kind.group.ends_with("k8s.io"))
 }

@@ -112,7 +112,7 @@ fn judge(attempt: &RefusedWrite, errors: &[&FieldError]) -> Judgement {
             words::listed(STATEFUL_SET)
         ),
         _ if let Some(class) = unexpandable(attempt, errors, &live) => {
-            format!("it changes {names}{change}, and {class} cannot grow a volume")
+            format!("it changes {names}{change}, and {class} does not allow a resize")
         }
         Certainty::Inferred => format!("it seems to change {names}{change}, which is immutable"),
         Certainty::Observed => format!("it changes {names}{change}, which is immutable"),

@@ -1,7 +1,5 @@
 //! What only the operator's log, its events or its annotations tell of a resource.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -150,14 +148,8 @@ fn still_dropped(context: &Context, resource: &Object, said: &Sighting<String>) 
     if liveness::is_after(last_write(context, resource, "spec").max(resource.created), last) {
         return Err("the resource was changed later, and nothing was logged of that");
     }
-    if let Channel::Log { operator: Some(operator), .. } = &said.channel {
-        let started =
-            |pod: &Arc<Object>| facts::unready_since(context, pod).filter(|_| pod.health.state == State::Ready);
-        let pods = operator.pods(context.view).objects;
-        let earliest = pods.iter().filter_map(started).min();
-        if earliest.is_some_and(|started| last.duration_until(started) > SETTLING) {
-            return Err("its operator was started again later, and has not logged it since");
-        }
+    if matches!(said.channel, Channel::Log { restart: Some(_), .. }) {
+        return Err("it is from before the operator's last restart");
     }
     let value = context.value(resource);
     let mut names = Vec::new();
