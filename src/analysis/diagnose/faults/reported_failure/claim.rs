@@ -3,7 +3,8 @@
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Finding, Goal, Identity, Severity};
-use crate::model::object::{Condition, Object, Quantity, text};
+use crate::model::object::quantity::Quantity;
+use crate::model::object::{Condition, Object, text};
 
 pub fn not_grown(context: &Context, claim: &Object) -> Option<Finding> {
     let asked_at = last_write(context, claim, "spec").filter(|_| claim.deleting_since.is_none())?;

@@ -7,6 +7,7 @@ use super::{CODE, identity, named_in};
 use crate::analysis::diagnose::evidence::liveness::{self, Liveness, SETTLING};
 use crate::analysis::diagnose::evidence::{Channel, Sighting, errors, progress};
 use crate::analysis::diagnose::facts::{LONGEST_BACKOFF, PROGRESS_DEADLINE, is_older, last_write};
+use crate::analysis::diagnose::trail::references;
 use crate::analysis::diagnose::{Context, facts};
 use crate::analysis::finding::{Certainty, Finding, Goal, Severity};
 use crate::analysis::logs::{Level, tells_a_reason};
@@ -156,8 +157,9 @@ fn still_dropped(context: &Context, resource: &Object, said: &Sighting<String>) 
     quoted_names(&value["spec"], &said.seen.said, &mut names);
     let kinds = names_in(&said.seen.said).filter(|word| word.len() > 4).take(MOST_WORDS);
     let named = kinds.flat_map(|kind| names.iter().map(move |(namespace, name)| (kind, namespace, name)));
-    let keys = named
-        .filter_map(|(kind, namespace, name)| facts::place(context, resource, &kind.to_lowercase(), *namespace, name));
+    let keys = named.filter_map(|(kind, namespace, name)| {
+        references::place(context.view, resource, &kind.to_lowercase(), *namespace, name)
+    });
     let is_newer = |key: ObjectKey| {
         let found = context.view.get_metadata(&key).found().filter(|found| found.key != resource.key);
         // It may have come within the second, and is there now.
