@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::audit::{MAX_EVENT, json_of};
 use super::lines::each_line;
-use super::records;
+use super::{records, tells_a_reason};
 use crate::model::object::{secret, text};
 use crate::model::refusal::{Refusal, masked};
 
@@ -45,7 +45,7 @@ pub fn excerpt(input: impl Read) -> io::Result<String> {
         last.extend([record.stamp, if record.stamp.is_empty() { "" } else { " " }, record.text]);
         if Refusal::may_be_in(record.text.as_bytes())
             || record.may_be_success()
-            || record.may_be_remark()
+            || record.may_be_remark() && tells_a_reason(record.text)
             || record.may_be_error() && record.is_error()
         {
             tail.push(std::mem::take(&mut last));

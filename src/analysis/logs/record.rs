@@ -27,7 +27,9 @@ static KIND: Pattern = Pattern::new(
     r#"(?:controllerKind|reconciler kind|resource\.kind|ObjectReference\{Kind)"?[=:] ?"?(?<kind>[A-Z]\w+)"#,
 );
 /// From the most telling to the least.
-static RESOURCE: [Pattern; 9] = [
+static RESOURCE: [Pattern; 10] = [
+    // kopf's prefix, after which the words may name anything.
+    Pattern::new(r"^[^\n]{0,80}\] \[(?<namespace>[a-z0-9-]+)/(?<name>[a-z0-9.-]+)\] "),
     // Java Operator SDK.
     Pattern::new(r"ResourceID\{name='(?<name>[^']+)', namespace='(?<namespace>[^']*)'"),
     // Strimzi.
@@ -40,7 +42,7 @@ static RESOURCE: [Pattern; 9] = [
     ),
     // A key that is logged as a struct.
     Pattern::new(r#"\{"?[Nn]amespace"?: ?"(?<namespace>[a-z0-9-]*)", ?"?[Nn]ame"?: ?"(?<name>[a-z0-9][a-z0-9.-]*)""#),
-    // A work queue's key, and kopf's prefix.
+    // A work queue's key.
     Pattern::new(
         r#"(?:\] \[|\) \[|\w \[|(?i:key|request|resource|object|obj|name|cluster|instance|sync\w*|reconcil\w*)"?[=: ] ?["']?)(?<namespace>[a-z0-9-]+)/(?<name>[a-z0-9.-]*[a-z0-9])(?:[\]"',\s:]|$)"#,
     ),
@@ -86,7 +88,12 @@ pub fn tells_a_reason(words: &str) -> bool {
     TELLS_A_REASON.is_in(words)
 }
 
-/// These two are literals only, so that they run at the speed of memory.
+/// These three are literals only, so that they run at the speed of memory.
+static MAY_BE_REMARK: Pattern = Pattern::new(
+    "ait |aits |aiting|kipp|annot |an't|nable to|ould not|ailed|ot yet|ot ready|ot healthy|ot allowed|ot permitted\
+    |ot supported|ot safe|ot enough|ill not|on't|efus|eject|gnoring|locked|ostpon|eferr|elaying|olding|nvalid\
+    |nsupported|nsufficient|issing|erminated|not exist",
+);
 static MAY_BE_ERROR: Pattern =
     Pattern::new(r#"rror|ERR|SEVERE|CRITICAL|fatal|FATA|FTL|panic|PANIC|not defined|" not found"#);
 static MAY_BE_SUCCESS: Pattern = Pattern::new("econciled|uccess|ucceeded|up.to.date|othing to do|inished|omplete");
@@ -213,7 +220,7 @@ impl LogRecord<'_> {
 
     /// Whether it may give a reason, though it is no error.
     pub(super) fn may_be_remark(&self) -> bool {
-        tells_a_reason(self.text)
+        MAY_BE_REMARK.is_in(self.text)
     }
 
     /// A quick test: false means that it holds neither a refusal nor another error.

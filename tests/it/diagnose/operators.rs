@@ -233,6 +233,7 @@ fn a_reason_is_heard_once_at_any_level_and_only_for_its_own_resource() {
     assert!(heard("\x1b[32m[I 2030-01-01 11:50:00.000 Main]\x1b[0m Cluster a.t cannot start: no licence"));
     assert!(heard(r#"{"level":"info","ts":"@11:50:00Z","msg":"Skipping, no licence","name":"t","namespace":"a"}"#));
     assert!(!heard("@11:50:00Z ERROR [b/t] no licence"));
+    assert!(!heard(r#"[2030-01-01 11:50:00,000] kopf.objects [ERROR] [b/t] no licence for name: "t" namespace: "a"."#));
     assert!(!heard("@11:50:00Z ERROR no licence name=t"));
     assert!(!heard("@11:50:00Z ERROR there is no licence in b/t"));
     assert!(!heard("@11:20:00Z ERROR [a/t] no licence"), "it failed much later");
@@ -246,6 +247,12 @@ fn a_reason_is_heard_once_at_any_level_and_only_for_its_own_resource() {
         said(&asked(&OPERATOR.scene(&[failed("a/t"), object("v1", "Event", "a/e", event)], ""))).contains("a licence")
     };
     assert!(event(5) && !event(1));
+
+    let about = json!({"kind": "Thing", "namespace": "a", "name": "t"});
+    let pending =
+        json!({"involvedObject": about, "type": "Warning", "message": "No quota", "lastTimestamp": at("11:59:00")});
+    let queued = asked(&OPERATOR.scene(&[silent("a/t"), object("v1", "Event", "a/e", pending)], ""));
+    assert!(said(&queued).is_empty() && queued.findings[0].summary.ends_with("last said: No quota."));
 
     let mut lost = failed("a/t");
     lost["status"]["leaderPod"] = "t-0".into();

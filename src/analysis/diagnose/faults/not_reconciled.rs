@@ -8,7 +8,7 @@ use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, Lag, Queue, is_older, la
 use crate::analysis::diagnose::faults::reported_failure::logged;
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Sureness, share_a_product};
-use crate::analysis::diagnose::{Context, Scope, facts, words};
+use crate::analysis::diagnose::{Context, REACTION, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Level;
 use crate::analysis::store::{Query, Resource};
@@ -128,10 +128,9 @@ fn finding(context: &Context, resource: &Object, lag: Lag, queue: &Queue) -> Fin
     };
     let by = lag.written.as_ref().map(|entry| format!(" by {}", entry.manager.name)).unwrap_or_default();
     let change = format!("the change made{by}{}", words::ago(context, changed));
-    let (severity, verb) = match is_due && !facts::is_at_work(context, resource, changed) {
-        true => (Severity::Warning, "has not acted on"),
-        false => (Severity::Info, "has not finished with"),
-    };
+    let is_fresh = facts::is_at_work(context, resource, changed) || !is_older(context, changed, REACTION);
+    let verb = if is_fresh { "has not finished with" } else { "has not acted on" };
+    let severity = if is_due && !is_fresh { Severity::Warning } else { Severity::Info };
     let mut summary = format!("The operator of {} {verb} {change}: {}.", resource.key.short(), lag.sign);
     let mut evidence = words::warnings(context, resource);
     if answered.is_some() {

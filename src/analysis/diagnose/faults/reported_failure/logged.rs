@@ -58,7 +58,20 @@ pub(super) fn in_log(context: &Context, resource: &Object) -> Option<Finding> {
         let next = "Remove that cause. The status does not show it.";
         Some(finding(context, resource, &handler, Severity::Warning, "fails with", next))
     };
-    unhandled().or_else(|| repeated(context, resource)).or_else(dropped)
+    unhandled().or_else(|| repeated(context, resource)).or_else(dropped).or_else(|| warned(context, resource))
+}
+
+/// A warning event, where the status tells nothing. A queue says the same of whatever waits its turn, so it is no alarm.
+fn warned(context: &Context, resource: &Object) -> Option<Finding> {
+    if resource.health.state != State::Unreported || context.scope.target().is_none() {
+        return None;
+    }
+    let latest = context.events.about(resource).last().filter(|event| event.warning)?;
+    let changed = last_write(context, resource, "spec");
+    let said = errors::warnings(context, resource)
+        .into_iter()
+        .find(|said| said.seen.said == latest.message && said.lasts_past(changed))?;
+    Some(finding(context, resource, &said, Severity::Info, "last said", "If it does not go on, see to what it names."))
 }
 
 fn finding(
