@@ -20,7 +20,7 @@ use crate::analysis::diagnose::{Inputs, Scope};
 use crate::analysis::family::{Events, Family, Member};
 use crate::analysis::store::{Query, Unchecked, View};
 use crate::model::fields::Ownership;
-use crate::model::object::{GroupKind, Object, ObjectKey};
+use crate::model::object::{GroupKind, Name, Object, ObjectKey};
 
 pub struct Context<'a> {
     pub view: &'a View<'a>,
@@ -39,6 +39,8 @@ pub struct Context<'a> {
     pub(super) dismissed: RefCell<Vec<Dismissed>>,
     comparisons: OnceCell<Vec<Arc<Comparison>>>,
     searches: RefCell<BTreeMap<GroupKind, OperatorSearch>>,
+    /// How many resources of a kind have each name, in all namespaces.
+    names: RefCell<HashMap<GroupKind, HashMap<Name, usize>>>,
     errors: OnceCell<LoggedErrors>,
     histories: OnceCell<Vec<EditHistory>>,
     /// The kinds whose operator is the workload that was asked about.
@@ -127,6 +129,7 @@ impl<'a> Context<'a> {
             is_provisional: Cell::new(false),
             comparisons: OnceCell::new(),
             searches: RefCell::default(),
+            names: RefCell::default(),
             errors: OnceCell::new(),
             histories: OnceCell::new(),
             unchecked: RefCell::default(),
@@ -225,6 +228,23 @@ impl<'a> Context<'a> {
             all.retain(|comparison| matches!(comparison.desired.source, DesiredSource::File { .. }));
             all
         })
+    }
+
+    /// Whether a resource of the same kind and name is seen in another namespace.
+    pub fn has_namesake(&self, resource: &Object) -> bool {
+        // One who is kept to a namespace is not made to read outside it.
+        if resource.namespace().is_none() || !self.rbac.is_known() {
+            return false;
+        }
+        let mut kinds = self.names.borrow_mut();
+        let names = kinds.entry(resource.kind().clone()).or_insert_with_key(|kind| {
+            let mut names = HashMap::new();
+            for one in self.view.sweep(Query::new(kind.clone(), None)).objects {
+                *names.entry(one.key.name.clone()).or_default() += 1;
+            }
+            names
+        });
+        names.get(resource.name()).is_some_and(|count| *count > 1)
     }
 
     pub fn logged_errors(&self) -> &LoggedErrors {

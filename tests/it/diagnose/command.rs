@@ -11,6 +11,7 @@ fn what_cannot_be_judged_is_a_failure_and_not_a_clean_result() {
     admin.operand("why configmap/absent").exits(2).says("not found");
     admin.operand("why -n mistyped").exits(2).says("Namespace mistyped not found");
     admin.operand("why -l no=match").exits(0).says("nothing here to judge");
+    admin.operand("why configmap/plain --operator why-unjudged/none").exits(2).says("has no Deployment");
     admin.operand("why configmap/plain --yes").exits(2).says("--fix");
     let stranger = plane.user_in("why-unjudged", "[{apiGroups: [''], resources: [events], verbs: [list]}]");
     stranger.operand("why configmap/plain").exits(2).says("forbidden");

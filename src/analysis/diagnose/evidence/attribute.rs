@@ -79,7 +79,7 @@ impl<'a> Index<'a> {
                 let namespace = seen.about.namespace.clone().or_else(|| seen.said.object.namespace.clone());
                 let found = self.find(&Named { namespace: namespace.clone(), ..seen.about.clone() });
                 // The refused object may be in another namespace than its resource.
-                let unique = |found: &&Arc<Object>| !subjects::has_namesake(context, found);
+                let unique = |found: &&Arc<Object>| !context.has_namesake(found);
                 let found = found.or_else(|| self.find(&seen.about).filter(unique));
                 let found = found.filter(|found| !self.is_anothers_namesake(&sighting, found));
                 let is_guess = |found: &Arc<Object>| {

@@ -90,7 +90,7 @@ impl BySubject {
                 && !subjects::is_step_of_another_kind(context, &error.seen, resource)
         };
         let is_placed = |error: &&Sighting<String>| {
-            let is_placed = error.seen.about.namespace.is_some() || !subjects::has_namesake(context, resource);
+            let is_placed = error.seen.about.namespace.is_some() || !context.has_namesake(resource);
             if !is_placed {
                 context.dismiss(|| error.dismissed(context, None, &error.seen.said, subjects::NAMESAKE));
             }

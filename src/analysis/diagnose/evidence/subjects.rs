@@ -2,12 +2,9 @@
 //!
 //! A record belongs to a resource only if both namespace and name fit: tenants give their resources the same names.
 
-use std::sync::Arc;
-
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::evidence::Dismissal;
 use crate::analysis::logs::Logged;
-use crate::analysis::store::Query;
 use crate::model::object::{GroupKind, Object};
 use crate::model::text::{Pattern, names_in};
 
@@ -50,15 +47,7 @@ pub fn is_in_words(context: &Context, seen: &Logged<String>, resource: &Object) 
     }
     let mut tags = seen.context.split(' ').filter_map(|tag| tag.strip_prefix("namespace="));
     names_in(&seen.said).chain(tags.next()).any(|word| word == namespace)
-        || (!seen.said.contains(&format!("/{name}")) && !has_namesake(context, resource))
-}
-
-/// Whether a resource of the same kind and name is seen in another namespace.
-pub fn has_namesake(context: &Context, resource: &Object) -> bool {
-    let all = || context.view.sweep(Query::new(resource.kind().clone(), None)).objects;
-    let is_namesake = |other: &Arc<Object>| other.name() == resource.name() && other.key != resource.key;
-    // One who is kept to a namespace is not made to read outside it.
-    resource.namespace().is_some() && context.rbac.is_known() && all().iter().any(is_namesake)
+        || (!seen.said.contains(&format!("/{name}")) && !context.has_namesake(resource))
 }
 
 /// kopf's records do not say the kind, but a handler is often named after it.

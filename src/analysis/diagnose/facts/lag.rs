@@ -1,5 +1,8 @@
 //! Whether a change waits for its operator.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use crate::analysis::desired::DesiredSource;
@@ -92,6 +95,9 @@ pub fn is_held_up(context: &Context, resource: &Object) -> bool {
     resource.health.state == State::Failed || lag(context, resource).is_some()
 }
 
+/// So many resources, the latest written, show how a queue moves.
+const MOST_READ: usize = 50;
+
 /// How an operator is getting on with the resources of a kind that are in scope.
 pub struct Queue {
     waiting: usize,
@@ -102,8 +108,14 @@ pub struct Queue {
 
 impl Queue {
     pub fn of(context: &Context, kind: &GroupKind) -> Self {
-        let (mut waiting, mut answered) = (0, Vec::new());
-        for resource in context.resources().filter(|resource| resource.kind() == kind) {
+        let mut latest: Vec<_> = context.resources().filter(|resource| resource.kind() == kind).collect();
+        latest.sort_by_key(|resource| Reverse((resource.resource_version.len(), &resource.resource_version)));
+        let older = latest.split_off(latest.len().min(MOST_READ));
+        let is_behind = |resource: &&&Arc<Object>| {
+            resource.observed_generation.is_some_and(|seen| Some(seen) < resource.generation)
+        };
+        let (mut waiting, mut answered) = (older.iter().filter(is_behind).count(), Vec::new());
+        for resource in latest {
             let answer = last_write(context, resource, "status");
             if answer.is_none() || lag(context, resource).is_some() {
                 waiting += 1;

@@ -1,6 +1,6 @@
 //! `not-reconciled`: a change has waited too long for its operator.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::analysis::diagnose::evidence::liveness::is_after;
@@ -12,7 +12,7 @@ use crate::analysis::diagnose::{Context, REACTION, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Level;
 use crate::analysis::store::{Query, Resource};
-use crate::model::object::{GroupKind, Object};
+use crate::model::object::{GroupKind, Object, ObjectKey};
 use crate::model::refusal::Access;
 
 pub const CODE: Code = Code("not-reconciled");
@@ -38,8 +38,8 @@ impl Rule for NotReconciled {
         let (mut reported, mut successors, mut queues) = (HashMap::new(), HashMap::new(), HashMap::new());
         for resource in context.resources() {
             let kind = resource.kind();
-            if let Some(operator) = successors.entry(kind).or_insert_with(|| successor(context, kind)) {
-                findings.push(left_behind(context, resource, operator));
+            if let Some(successor) = successors.entry(kind).or_insert_with(|| successor(context, kind)) {
+                findings.push(left_behind(resource, successor));
                 continue;
             }
             let mut judge =
@@ -199,8 +199,14 @@ fn unwatched(context: &Context, operator: &Operator, resource: &Object) -> Optio
     Some((fact, format!("Add {own} to {}, or let it watch all namespaces. A restart does not help.", only.setting)))
 }
 
-/// The operator of the same kind in another API group, if this one is left over from before a move to that.
-fn successor(context: &Context, kind: &GroupKind) -> Option<Arc<Operator>> {
+/// The operator of the same kind in another API group, and the resources there.
+struct Successor {
+    operator: Arc<Operator>,
+    moved: HashSet<ObjectKey>,
+}
+
+/// None unless the kind is left over from before a move to another group.
+fn successor(context: &Context, kind: &GroupKind) -> Option<Successor> {
     let catalog = context.view.catalog();
     let served = catalog.get(kind)?;
     let is_twin = |other: &&Arc<Resource>| {
@@ -219,14 +225,17 @@ fn successor(context: &Context, kind: &GroupKind) -> Option<Arc<Operator>> {
         namespace: context.scope.namespace().map(str::to_owned),
     };
     let operator = context.operator(&twin.kind).found().cloned()?;
-    (operator.role.is_some() && !context.rbac.lets(&operator.account, &access)).then_some(operator)
+    if operator.role.is_none() || context.rbac.lets(&operator.account, &access) {
+        return None;
+    }
+    let twins = context.view.sweep(Query::new(twin.kind.clone(), context.scope.namespace())).objects;
+    Some(Successor { operator, moved: twins.iter().map(|twin| twin.key.clone()).collect() })
 }
 
-fn left_behind(context: &Context, resource: &Object, operator: &Operator) -> Finding {
+fn left_behind(resource: &Object, successor: &Successor) -> Finding {
+    let operator = &successor.operator;
     let (old, new) = (&resource.kind().group, &operator.kind.group);
-    let twins = context.view.sweep(Query::new(operator.kind.clone(), context.scope.namespace()));
-    let is_moved =
-        twins.objects.iter().any(|twin| twin.name() == resource.name() && twin.namespace() == resource.namespace());
+    let is_moved = successor.moved.contains(&ObjectKey { kind: operator.kind.clone(), ..resource.key.clone() });
     let summary = format!(
         "{} is in the API group {old}, which no role lets a workload watch. {} watches only those of {new}.",
         resource.key.short(),

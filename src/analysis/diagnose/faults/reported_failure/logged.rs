@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{CODE, identity, named_in};
 use crate::analysis::diagnose::evidence::liveness::{self, Liveness, SETTLING};
-use crate::analysis::diagnose::evidence::{Channel, Sighting, errors, progress};
+use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, errors, progress};
 use crate::analysis::diagnose::facts::{LONGEST_BACKOFF, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::trail::references;
 use crate::analysis::diagnose::{Context, facts};
@@ -143,7 +143,8 @@ fn dropped(context: &Context, resource: &Object) -> Option<Finding> {
     let errors = errors::logged(context, resource).into_iter().filter(|error| drops(error) || only_watches());
     let all = errors.chain(errors::remarks(context, resource).into_iter().filter(drops));
     let said = all.filter(|said| said.seen.about.name.is_some()).find(|said| {
-        let dismiss = |why: &_| context.dismiss(|| said.dismissed(context, Some(&resource.key), &said.seen.said, *why));
+        let dismiss =
+            |why: &Dismissal| context.dismiss(|| said.dismissed(context, Some(&resource.key), &said.seen.said, why));
         still_dropped(context, resource, said).inspect_err(dismiss).is_ok()
     })?;
     // What it lacks may be the next object of the same apply.
