@@ -97,14 +97,17 @@ impl<'a> Scope<'a> {
             Self::Namespace { namespace, selector } => everything(view, namespace.as_deref(), selector),
             Self::Release { namespace } => return families_of(view, &affected(view, manifests, namespace.as_deref())),
         }?;
-        add_dependencies(view, &mut subjects.families);
+        add_dependencies(view, &mut subjects.families, self.target());
         Some(subjects)
     }
 }
 
 /// Steps from each resource that is in trouble to what it names, for as long as that is in trouble too.
-fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>) {
-    let is_failing = |object: &&Arc<Object>| object.health.is_troubled() && !object.kind().is_built_in();
+fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>, target: Option<&ObjectKey>) {
+    // One that was asked about and says nothing may be waiting as well.
+    let may_wait =
+        |object: &Object| object.health.is_troubled() || (object.health.is_silent() && Some(&object.key) == target);
+    let is_failing = |object: &&Arc<Object>| may_wait(object) && !object.kind().is_built_in();
     let failing = |family: &Family| family.own().filter(is_failing).cloned().collect::<Vec<_>>();
     let mut waiting: VecDeque<_> = families.iter().flat_map(|family| failing(family)).take(MOST_FOLLOWED).collect();
     if waiting.is_empty() {

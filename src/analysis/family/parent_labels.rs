@@ -75,7 +75,7 @@ fn by_own_labels(object: &Object) -> impl Iterator<Item = ParentClaim> {
 }
 
 fn by_release(object: &Object) -> Option<ParentClaim> {
-    let claim = ParentClaim::by_name("its Helm release", &helm::release_or_hook_of(object)?, Basis::Release);
+    let claim = ParentClaim::by_name("the release that it runs", &helm::release_or_hook_of(object)?, Basis::Release);
     Some(ParentClaim { namespace: helm::release_namespace(object).map(String::from), only_deploys: true, ..claim })
 }
 

@@ -115,11 +115,11 @@ fn a_reference_leads_to_what_is_missing_or_failing() {
             "{{apiVersion: x.example/v1, kind: Issuer, metadata: {{name: {name}, generation: 2}}, status: {{{status}}}}}"
         )
     };
-    let thing = thing("issuerRef: {name: ca}", &ready("False", "Pending", "Waiting for the issuer"));
+    let thing = thing("issuerRef: {name: ca}", &ready("False", "Pending", "Issuing thing as planned"));
     first(&[&thing, &issuer("other", "")], "missing-reference", "ca", &[]);
     let failing = issuer("ca", &ready("False", "ErrRegister", "the address is not valid"));
     first(&[&thing, &failing], "reported-failure", "ca", &["the address is not valid"]);
-    first(&[&thing, &issuer("ca", &ready("True", "Verified", ""))], "reported-failure", "t", &[]);
+    none(&[&thing, &issuer("ca", &ready("True", "Verified", ""))], "missing-reference");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::diagnose::facts::last_write;
 use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::trail::references::{self, Dependency};
 use crate::analysis::diagnose::{Context, facts};
 use crate::analysis::finding::{Certainty, Code, Finding, Goal, Severity};
 use crate::analysis::store::Query;
@@ -22,7 +23,7 @@ impl Rule for ServiceEmpty {
         Manual {
             code: CODE,
             means: "A Service of a resource has no Pod behind it, and none is on its way, though other Pods of that \
-                resource are told to call it.",
+                resource are told to call it, or the resource sends traffic to it.",
             found: "For the family that you asked about, or one whose resource is in trouble: from the Service's \
                 selector, the labels of the Pods and their templates, and their arguments and variables.",
             action: "Have the operator make the missing workload again, or correct the selector.",
@@ -35,7 +36,9 @@ impl Rule for ServiceEmpty {
                 || context.resource_of(&service.key).is_some_and(|one| one.health.is_troubled())
         };
         let services = context.objects.iter().filter(|object| object.kind().is("", "Service")).filter(is_judged);
-        services.filter_map(|service| finding(context, service)).collect()
+        let target = context.scope.target().and_then(|key| context.resource_of(key).filter(|one| one.key == *key));
+        let named = target.into_iter().flat_map(|target| named_by(context, target));
+        services.filter_map(|service| finding(context, service)).chain(named).collect()
     }
 }
 
@@ -96,4 +99,33 @@ fn finding(context: &Context, service: &Object) -> Option<Finding> {
         waits_on: vec![Goal::Reconcile(resource.key.clone())],
         ..Finding::new(CODE, Severity::Warning, service.reference(), summary, next)
     })
+}
+
+/// The Services that a resource refers to, as a route does to its backends.
+fn named_by(context: &Context, resource: &Object) -> Vec<Finding> {
+    let empty = |Dependency { key, field }: Dependency| {
+        let service = context.view.get(&key).found().filter(|_| context.family_of(&key).is_none())?;
+        let selector = Selector::from_value(&json!({"matchLabels": context.value(&service)["spec"]["selector"]}));
+        let pods = context.view.list(Query::new(GroupKind::core("Pod"), service.namespace()));
+        let is_served =
+            selector.is_empty() || pods.gap.is_some() || pods.objects.iter().any(|pod| selector.matches(pod));
+        if is_served || !facts::had_time_to_react(context, last_write(context, &service, "spec")) {
+            return None;
+        }
+        let summary = format!(
+            "{} selects no Pod, though {} names it in {field}. No Pod has {selector}.",
+            key.short(),
+            resource.key.short()
+        );
+        let next = "Correct the selector, or start the Pods that belong behind it.".to_owned();
+        Some(Finding {
+            fields: vec![FieldPath::of(["spec", "selector"])],
+            related: vec![resource.reference()],
+            blocks: vec![Goal::Ready(key.clone()), Goal::Serve(key)],
+            ..Finding::new(CODE, Severity::Warning, service.reference(), summary, next)
+        })
+    };
+    let named =
+        references::in_spec(context.view, resource).into_iter().filter(|named| named.key.kind.is("", "Service"));
+    named.filter(|_| !resource.health.is_at_rest()).filter_map(empty).collect()
 }

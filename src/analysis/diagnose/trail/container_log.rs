@@ -1,5 +1,7 @@
 //! The line of a container's log that says why it ended, or why it does not become ready.
 
+use serde_json::Value;
+
 use crate::analysis::diagnose::trail::spec;
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::store::LogSource;
@@ -9,6 +11,9 @@ use crate::model::text::{Pattern, shortened};
 /// So many of the last lines are searched. A stack trace or a page of help may follow the line that matters.
 const MOST_LINES: usize = 400;
 const LONGEST_LINE: usize = 2000;
+/// An error of fewer bytes than this may only sum up one of so many lines before it.
+const SHORT_LINE: usize = 100;
+const NEAR_LINES: usize = 6;
 
 static TIME: Pattern = Pattern::new(r"^\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) ");
 static COLOUR: Pattern = Pattern::new(r"\x1b\[[\d;]*m");
@@ -17,7 +22,9 @@ static SIGNS: [Pattern; 3] = [
     Pattern::new(
         r#"^(?:panic: |fatal error: |flag provided but not defined|Caused by: |[\w.$]*(?:Error|Exception): |F\d{4} |exec \S+: )|\b(?:FATAL?|PANIC|CRIT(?:ICAL)?|emerg)\b|(?i:\b(?:level|severity|s)"?[=:] ?"?(?:fatal|panic|f"))"#,
     ),
-    Pattern::new(r#"^E\d{4} |\b(?:ERROR?|SEVERE)\b|(?i:^error\b|\berr(?:or)?"?[=:] ?"?\w|\blevel"?[=:] ?"?error)"#),
+    Pattern::new(
+        r#"^E\d{4} |\b(?:ERROR?|SEVERE)\b|\[error\]|(?i:^error\b|\berr(?:or)?"?[=:] ?"?\w|\blevel"?[=:] ?"?error)"#,
+    ),
     Pattern::new(
         r"(?i)\b(?:error|failed|cannot|can't|could not|unable to|unknown|invalid|denied|refused|not found|no such|unrecognized|must be)\b",
     ),
@@ -50,7 +57,8 @@ pub fn of_message(context: &Context, pod: &Object, message: &str) -> Option<Last
 
 fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, bool)> {
     let plain = |line: &str| {
-        let mut line = shortened(TIME.first(line).map_or(line, |time| time.after()), LONGEST_LINE);
+        let line = TIME.first(line).map_or(line, |time| time.after());
+        let mut line = shortened(of_json(line).as_deref().unwrap_or(line), LONGEST_LINE);
         let colours: Vec<_> = COLOUR.all(&line).map(|colour| colour.span()).collect();
         colours.into_iter().rev().for_each(|span| line.replace_range(span, ""));
         line
@@ -58,8 +66,30 @@ fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, 
     // An indented line is a frame of a trace, or a flag's help.
     let is_own = |line: &String| !line.trim().is_empty() && !line.starts_with([' ', '\t']);
     let lines: Vec<_> = newest_first.take(MOST_LINES).map(plain).filter(is_own).collect();
-    let error = SIGNS.iter().find_map(|sign| lines.iter().find(|line| sign.is_in(line)));
-    Some((error.or(lines.first())?.clone(), error.is_some()))
+    let Some(at) = SIGNS.iter().find_map(|sign| lines.iter().position(|line| sign.is_in(line))) else {
+        return Some((lines.first()?.clone(), false));
+    };
+    // A program often ends on "startup failed", a few lines after it has said why.
+    let (last, is_error) = (lines.get(at)?, |line: &&String| SIGNS.iter().take(2).any(|sign| sign.is_in(line)));
+    let before = lines.iter().skip(at + 1).take(NEAR_LINES).filter(is_error).max_by_key(|line| line.len());
+    match before.filter(|before| last.len() < SHORT_LINE && before.len() > last.len()) {
+        Some(before) => Some((format!("{before} Then: {last}"), true)),
+        None => Some((last.clone(), true)),
+    }
+}
+
+/// The level, the message and the error of a structured record, without its trace and the rest.
+fn of_json(line: &str) -> Option<String> {
+    let record: Value = line.starts_with('{').then(|| line.parse().ok())??;
+    let field = |names: &[&str]| names.iter().find_map(|name| record[name].as_str());
+    let level = match field(&["level", "severity", "log.level", "s"]).unwrap_or_default().to_uppercase() {
+        letter if letter == "F" => "FATAL".to_owned(),
+        letter if letter == "E" => "ERROR".to_owned(),
+        word => word,
+    };
+    let details = field(&["error", "err", "error.message", "exception"]).or(record["attr"]["error"].as_str());
+    let said = format!("{level} {}", field(&["msg", "message"])?);
+    Some(details.map_or_else(|| said.clone(), |details| format!("{said}: {details}")).trim_start().to_owned())
 }
 
 /// Any program may print the password that it was given.
@@ -94,7 +124,7 @@ mod tests {
             true,
         );
         check(
-            "ERROR retrying\npanic: nil map\n\ngoroutine 1 [running]:\nmain.failed()\n\t/a.go:1",
+            "ERROR retry\npanic: nil map\n\ngoroutine 1 [running]:\nmain.failed()\n\t/a.go:1",
             "panic: nil map",
             true,
         );
@@ -105,6 +135,16 @@ mod tests {
             true,
         );
         check("\x1b[31mFATAL\x1b[0m: data is of version 14\nLOG: shut down", "FATAL: data is of version 14", true);
+        check(
+            r#"{"level":"error","msg":"no start","error":"bad gate","stacktrace":"a"}"#,
+            "ERROR no start: bad gate",
+            true,
+        );
+        check(
+            "[error] flag q is not enabled.\nBOOT FAILED\nError: startup",
+            "[error] flag q is not enabled. Then: Error: startup",
+            true,
+        );
         check("starting\nwaiting for peers", "waiting for peers", false);
         assert_eq!(decisive("\n \n".lines()), None);
     }

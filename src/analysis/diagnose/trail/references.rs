@@ -122,7 +122,10 @@ pub fn in_words(view: &View, user: &Object, said: &str) -> Vec<Dependency> {
 /// All that a resource which is in trouble may wait for.
 pub fn of(view: &View, resource: &Object) -> Vec<Dependency> {
     let said = resource.health.message.as_ref().map(|_| resource.status().said.message).unwrap_or_default();
-    [in_spec(view, resource), in_words(view, resource, &said)].concat()
+    let mut told = in_words(view, resource, &said);
+    // In "issuing certificate as planned", nothing is called "as".
+    told.retain(|named| view.get(&named.key).object().is_some());
+    [in_spec(view, resource), told].concat()
 }
 
 pub fn has_text(value: &Value, wanted: &str) -> bool {

@@ -159,5 +159,34 @@ pub fn unmet(context: &Context, resource: &Object) -> Option<Unmet> {
         let is_main = field.segments().len() <= 4 || items(&pod["containers"]).len() == 1;
         (is_main && !containers(pod).any(has)).then(|| Unmet { field, wanted, actual, child: child.clone() })
     };
-    image.or_else(|| amount("memory")).or_else(|| amount("cpu"))
+    image.or_else(|| in_containers(spec, &templates)).or_else(|| amount("memory")).or_else(|| amount("cpu"))
+}
+
+/// An amount of a container that the spec embeds, which no child's container of that name has.
+fn in_containers(spec: &Value, templates: &[(Arc<Object>, Value)]) -> Option<Unmet> {
+    let mut embedded = Vec::new();
+    walk(spec, &mut |path, value| {
+        if name_of(path) == "containers" && value["name"].is_string() {
+            embedded.push((path.clone(), value));
+        }
+    });
+    let amounts = [("limits", "memory"), ("limits", "cpu"), ("requests", "memory"), ("requests", "cpu")];
+    embedded.iter().find_map(|(path, asked)| {
+        // Namesakes in the spec may stand for a group that has no Pods.
+        if embedded.iter().filter(|(_, other)| other["name"] == asked["name"]).count() > 1 {
+            return None;
+        }
+        let all = templates.iter().flat_map(|(child, pod)| containers(pod).map(move |container| (child, container)));
+        let live: Vec<_> = all.filter(|(_, container)| container["name"] == asked["name"]).collect();
+        amounts.into_iter().find_map(|(bound, name)| {
+            let of = |container: &Value| container["resources"][bound][name].as_str().map(str::to_owned);
+            let wanted = of(asked)?;
+            if live.iter().filter_map(|(_, container)| of(container)).any(|actual| is_same_amount(&actual, &wanted)) {
+                return None;
+            }
+            let (child, container) = live.first()?;
+            let field = path.field("resources").field(bound).field(name);
+            Some(Unmet { field, wanted, actual: of(container)?, child: Arc::clone(child) })
+        })
+    })
 }

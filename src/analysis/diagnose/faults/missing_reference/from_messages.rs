@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Absences;
-use crate::analysis::diagnose::evidence::{errors, liveness};
+use crate::analysis::diagnose::evidence::errors;
 use crate::analysis::diagnose::facts::{is_older, last_write};
 use crate::analysis::diagnose::trail::references::Dependency;
 use crate::analysis::diagnose::trail::{references, spec};
@@ -72,8 +72,8 @@ fn in_message(context: &Context, user: &Object, message: &str) -> Vec<ObjectKey>
 /// What the operator's log says was not found while it reconciled this resource.
 fn in_log(context: &Context, resource: &Object) -> Vec<(ObjectKey, Evidence)> {
     let (is_troubled, mut keys) = (resource.health.is_troubled(), Vec::new());
-    let complaints = errors::logged(context, resource).into_iter();
-    for complaint in complaints.filter(|complaint| is_troubled || liveness::is_repeating(complaint).is_ok()) {
+
+    for complaint in errors::logged(context, resource) {
         // A child that is not found was not made, which has a cause of its own.
         let is_needed = |key: &ObjectKey| {
             is_troubled && complaint.seen.about.name.is_some() && matches!(&*key.kind.kind, "Secret" | "ConfigMap")

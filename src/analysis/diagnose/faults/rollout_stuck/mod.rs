@@ -185,7 +185,7 @@ impl<'a> Rollout<'a> {
             severity: Severity::Error,
             related: vec![pod.reference()],
             waits_on: needs(self.context, self.workload, Some(pod)),
-            identity: identity(self.context, pod),
+            identity: identity(self.context, pod, &trouble),
             evidence,
             ..self.finding(&trouble, next)
         })
@@ -238,13 +238,17 @@ impl<'a> Rollout<'a> {
     }
 }
 
-/// One image that cannot be pulled is one fault, however many workloads use it.
-fn identity(context: &Context, pod: &Object) -> Option<Identity> {
-    if pod.health.pod_problem() != Some(PodProblem::Image) {
-        return None;
-    }
+/// One image that cannot be pulled is one fault, however many workloads use it. So is one way to crash, in one resource.
+fn identity(context: &Context, pod: &Object, trouble: &str) -> Option<Identity> {
     let value = context.value(pod);
-    Identity::of(spec::containers(&value["spec"]).map(|container| text(&container["image"])).collect::<Vec<_>>())
+    let images: Vec<_> = spec::containers(&value["spec"]).map(|container| text(&container["image"])).collect();
+    match pod.health.pod_problem()? {
+        PodProblem::Image => Identity::of(images),
+        _ => {
+            let said = trouble.replace(pod.name(), "").replace(|c: char| c.is_ascii_digit(), "");
+            Identity::of((&context.resource_of(&pod.key)?.key, images, said))
+        }
+    }
 }
 
 /// Some operators manage Pods with no workload in between.
