@@ -5,7 +5,7 @@ use kubectl_operand::analysis::family;
 use kubectl_operand::analysis::projects::{self, deployers, helm, kopf, olm};
 use kubectl_operand::analysis::store::View;
 use kubectl_operand::io::archive::Archive;
-use kubectl_operand::model::object::{GroupKind, Object, ObjectKey};
+use kubectl_operand::model::object::{GroupKind, Object};
 use kubectl_operand::model::yaml;
 use serde_json::{Value, json};
 
@@ -274,7 +274,7 @@ fn a_deployer_skips_or_recreates_by_its_own_marks() {
         ] {
             let manifest = value("batch/v1 Job a/j", &format!("metadata: {{annotations: {{{marks}}}}}"));
             let held = live.map(|metadata| object("batch/v1 Job a/j", &format!("metadata: {{{metadata}}}")));
-            let found = match handling(view, &ObjectKey::of(&manifest).unwrap(), &manifest, held.as_ref()) {
+            let found = match handling(view, &manifest, held.as_ref()) {
                 Some(Handling::Skipped(_)) => "skip",
                 Some(Handling::Recreated(_)) => "recreate",
                 None => "update",
@@ -314,12 +314,13 @@ fn an_operator_is_known_by_its_name_or_by_all_of_its_labels() {
 fn kopfs_error_is_withdrawn_once_the_change_is_undone() {
     let resource = |size: u8| {
         let copy = r#"kopf.zalando.org/last-handled-configuration: '{"spec": {"size": 1}}'"#;
-        let progress = r#"kopf.zalando.org/resize: '{"purpose": "update", "message": "refused"}'"#;
+        let progress =
+            r#"kopf.zalando.org/resize: '{"purpose": "update", "success": false, "retries": 1, "message": "refused"}'"#;
         value("b.io/v1 Shop a/x", &format!("metadata: {{annotations: {{{copy}, {progress}}}}}, spec: {{size: {size}}}"))
     };
-    assert_eq!(kopf::withdrawn_errors(&resource(1)), ["refused"]);
-    assert_eq!(kopf::withdrawn_errors(&resource(2)), [""; 0]);
-    assert_eq!(kopf::progress(&resource(2)).count(), 1);
+    let withdrawn =
+        |size| Vec::from_iter(kopf::failed_handlers(&resource(size)).iter().map(|handler| handler.is_withdrawn));
+    assert_eq!((withdrawn(1), withdrawn(2)), (vec![true], vec![false]));
 }
 
 #[test]

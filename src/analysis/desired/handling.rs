@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::analysis::projects::deployers;
 use crate::analysis::store::View;
 use crate::model::fields::Ownership;
-use crate::model::object::{Object, ObjectKey};
+use crate::model::object::Object;
 use crate::model::project::{self, Deployer, HandlingRule, Treatment};
 
 /// Each with a clause that says who does it, and why.
@@ -18,7 +18,7 @@ pub enum Handling {
 
 /// A mark counts only for its own tool. If no tool is known to deploy the object, any of them may, and the one counts
 /// that would send the most.
-pub fn handling(view: &View, _key: &ObjectKey, manifest: &Value, live: Option<&Object>) -> Option<Handling> {
+pub fn handling(view: &View, manifest: &Value, live: Option<&Object>) -> Option<Handling> {
     let value = live.map(Object::value).unwrap_or_default();
     let first_rule = |deployer: &'static Deployer| -> Option<&'static HandlingRule> {
         let parent = OnceCell::new();

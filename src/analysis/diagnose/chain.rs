@@ -28,7 +28,10 @@ pub(super) fn build(context: &Context, mut findings: Vec<Finding>) -> Vec<Findin
     let is_aside = aside(context, &roots);
     roots.sort_by_cached_key(|root| {
         let is_harmless = root.blocks.is_empty() && root.severity < Severity::Error;
-        let weight = Reverse((root.severity, !root.is_symptom, root.affects.len()));
+        // While an operator does not run, its other errors are of the past.
+        let mut blocked = root.chain().flat_map(|(_, finding)| &finding.blocks);
+        let stops_operator = blocked.any(|goal| matches!(goal, Goal::ReconcileAll(_)));
+        let weight = Reverse((root.severity, stops_operator, !root.is_symptom, root.affects.len()));
         (!root.is_alarm(), is_aside(root), is_harmless, weight, faults::order(root.code))
     });
     roots

@@ -9,6 +9,7 @@ use crate::analysis::diagnose::{Context, Scope, faults, merge};
 use crate::analysis::drift;
 use crate::analysis::drift::DriftSubject;
 use crate::analysis::finding::{Finding, Goal, Severity};
+use crate::analysis::projects::helm;
 use crate::analysis::store::Resource;
 
 pub(super) fn everything(context: &Context) -> Vec<Finding> {
@@ -60,7 +61,7 @@ fn release_namespaces(context: &Context) -> Vec<String> {
     let Some(own) = context.scope.namespace() else { return Vec::new() };
     let mut namespaces = BTreeSet::from([own.to_owned()]);
     for operator in context.operators() {
-        let release = operator.workload.annotation("meta.helm.sh/release-namespace");
+        let release = helm::release_namespace(&operator.workload);
         namespaces.extend(release.as_deref().or(operator.workload.namespace()).map(str::to_owned));
     }
     namespaces.into_iter().collect()

@@ -9,6 +9,7 @@ use super::Scope;
 use super::trail::references;
 use crate::analysis::desired::Manifests;
 use crate::analysis::family::{Family, OwnerIndex, Reach, pod_spec_path};
+use crate::analysis::projects::helm;
 use crate::analysis::store::{Gap, Origin, Pace, Query, Resource, View};
 use crate::model::object::{GroupKind, Object, ObjectKey, Selector, text};
 
@@ -212,7 +213,7 @@ fn watch<'o>(view: &View, namespace: Option<&str>, objects: impl Iterator<Item =
     let first = view
         .memo(("first Secrets", namespace), || secrets.iter().map(|secret| version(secret)).collect::<HashSet<_>>());
     let mut written = secrets;
-    written.retain(|secret| !first.contains(&version(secret)) && secret.label("owner") != Some("helm"));
+    written.retain(|secret| !first.contains(&version(secret)) && !helm::is_record(secret));
     written.sort_by_key(|secret| Reverse((secret.resource_version.len(), &secret.resource_version)));
     written.iter().take(MOST_SECRETS).for_each(|secret| drop(view.get(&secret.key)));
 }

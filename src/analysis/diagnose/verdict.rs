@@ -167,7 +167,7 @@ fn doubt(context: &Context, resource: &Object) -> Option<&'static str> {
         Some("has a status that proves nothing")
     } else if workloads().next().is_some() && workloads().all(|workload| workload.health.wants_no_pods()) {
         Some("has all its workloads scaled to 0")
-    } else if context.operator(resource.kind()).found().is_none() {
+    } else if context.operator_for(&resource.key).found().is_none() {
         Some("has no operator that could be found")
     } else if resource.observed_generation.is_none()
         && context.below(&resource.key).all(|member| !member.link.is_descent())

@@ -13,6 +13,7 @@ use crate::analysis::definitions::{crd_key, crd_name};
 use crate::analysis::desired::{self, Manifest, Manifests, ReleaseCrd, releases};
 use crate::analysis::finding::Severity;
 use crate::analysis::plan::Repair;
+use crate::analysis::projects::{helm, olm};
 use crate::analysis::store::View;
 use crate::model::fields::Ownership;
 use crate::model::object::GroupKind;
@@ -129,8 +130,7 @@ impl<'a> Candidates<'a> {
         let (crd, release) = (&installed.crd, &chart.revision);
         let object = view.get(&crd_key(&crd.name)).found();
         let is_marked_for_another = object.as_ref().is_some_and(|object| {
-            object.annotation("meta.helm.sh/release-name").is_some_and(|name| *name != *release.name)
-                || object.labels().any(|(key, _)| key.starts_with("operators.coreos.com/"))
+            helm::release_name(object).is_some_and(|name| *name != *release.name) || olm::installed(object)
         });
         let is_installed_copy = |other: &ReleaseCrd| {
             let copy = (other.value["metadata"]["name"] == *crd.name).then(|| parse(view, other.stamp, &other.value));
@@ -147,7 +147,7 @@ impl<'a> Candidates<'a> {
         let may_be_helms = object.is_none_or(|object| {
             let ownership = view.memo(("ownership", object.content_stamp()), || Ownership::of(&object.value()));
             let entries = ownership.entries();
-            entries.is_empty() || entries.iter().any(|entry| entry.manager.name.contains("helm"))
+            entries.is_empty() || entries.iter().any(|entry| helm::is_manager(&entry.manager.name))
         });
         // A first revision that had installed the CRD would have installed its own copy.
         release.number > 1 && may_be_helms

@@ -1,6 +1,7 @@
 //! The commands in next steps. Each names the cluster that the finding is about, whatever the current context is.
 
 use crate::analysis::plan::command::quoted;
+use crate::analysis::projects::helm::MANAGER;
 use crate::analysis::store::{Question, View};
 use crate::model::object::{items, text};
 
@@ -34,7 +35,7 @@ pub fn helm(view: &View, words: &[&str], namespace: &str) -> String {
         });
         own.unwrap_or(flag)
     };
-    line("helm", words, Some(namespace), &flags(view).into_iter().map(respelled).collect::<Vec<_>>())
+    line(MANAGER, words, Some(namespace), &flags(view).into_iter().map(respelled).collect::<Vec<_>>())
 }
 
 fn line(program: &str, words: &[&str], namespace: Option<&str>, flags: &[String]) -> String {

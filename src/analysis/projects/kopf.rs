@@ -1,8 +1,9 @@
 //! The records that kopf keeps on a resource: its copy as it was last handled, and each handler's progress.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::model::object::{Object, text};
+use crate::model::object::{Object, text, timestamp};
 
 /// Its name, and the field manager of every operator that is built with it.
 pub const NAME: &str = "kopf";
@@ -22,6 +23,7 @@ pub fn has_copy(resource: &Object) -> bool {
     resource.annotation_keys().any(|key| key.ends_with(COPY))
 }
 
+/// An operator may choose its own prefix, and then marks the resource as `kopf-managed`.
 pub fn has_records(resource: &Object) -> bool {
     resource.annotation_keys().any(|key| key.contains(NAME))
 }
@@ -36,25 +38,35 @@ pub fn marks_prefix(key: &str) -> bool {
     key.ends_with("/kopf-managed")
 }
 
-fn records(resource: &Value) -> impl Iterator<Item = (&String, &str)> {
-    let annotations = resource["metadata"]["annotations"].as_object().into_iter().flatten();
-    annotations.filter(|(key, _)| key.contains(NAME)).map(|(key, record)| (key, text(record)))
+pub struct FailedHandler {
+    pub message: String,
+    pub started: Option<Timestamp>,
+    pub tries: usize,
+    /// It will not be tried again.
+    pub is_final: bool,
+    /// When a change is undone, kopf stops trying without a word, and leaves the annotation.
+    pub is_withdrawn: bool,
 }
 
-/// Each handler's record, which has its last error until it succeeds.
-pub fn progress(resource: &Value) -> impl Iterator<Item = &str> {
-    records(resource).filter(|(key, _)| !key.ends_with(COPY)).map(|(_, record)| record)
-}
-
-/// When a change is undone, kopf stops trying without a word. These are the errors that it then leaves behind.
-pub fn withdrawn_errors(resource: &Value) -> Vec<String> {
-    let records: Vec<Value> = records(resource).filter_map(|(_, json)| json.parse().ok()).collect();
-    let is_handled = |copy: &Value| {
-        copy.get("spec") == resource.get("spec") && copy["metadata"]["labels"] == resource["metadata"]["labels"]
+/// kopf keeps each failing handler's message in an annotation until the handler succeeds.
+pub fn failed_handlers(value: &Value) -> Vec<FailedHandler> {
+    let annotations = value["metadata"]["annotations"].as_object().into_iter().flatten();
+    let records: Vec<(&String, Value)> =
+        annotations.filter_map(|(key, json)| Some((key, text(json).parse().ok()?))).collect();
+    let is_handled = records.iter().any(|(key, handled)| {
+        key.ends_with(COPY)
+            && handled.get("spec") == value.get("spec")
+            && handled["metadata"]["labels"] == value["metadata"]["labels"]
+    });
+    let failed = records.iter().map(|(_, record)| record).filter(|record| record["success"] == false);
+    let handler = |record: &Value| {
+        Some(FailedHandler {
+            message: record["message"].as_str()?.to_owned(),
+            started: timestamp(&record["started"]),
+            tries: usize::try_from(record["retries"].as_u64()?).ok()?,
+            is_final: record["failure"] == true,
+            is_withdrawn: is_handled && record["purpose"] == "update",
+        })
     };
-    if !records.iter().any(is_handled) {
-        return Vec::new();
-    }
-    let updates = records.iter().filter(|record| record["purpose"] == "update");
-    updates.map(|record| text(&record["message"]).to_owned()).collect()
+    failed.filter_map(handler).collect()
 }

@@ -73,13 +73,10 @@ fn no_two_types_share_a_name() {
 /// Where the code of a project that needs some may spell its name and its keys. Others may call that code.
 const PLACES: &[(&str, &[&str])] = &[
     // Secret values are masked as an object is decoded, and whatever any file says.
-    ("helm", &["analysis/projects/helm/", "model/object/secret.rs"]),
-    ("olm", &["analysis/projects/olm.rs"]),
+    ("helm", &["analysis/projects/helm/", "faults/upgrade_blocked/helm.rs", "model/object/secret.rs"]),
+    ("olm", &["analysis/projects/olm.rs", "faults/upgrade_blocked/olm.rs"]),
     ("kopf", &["analysis/projects/kopf.rs"]),
 ];
-/// Sentences for the user, on which nothing branches.
-const SENTENCES: &[&str] = &["no Helm release or annotation holds a copy", "no whole Helm release"];
-const NOT_YET: &[&str] = &["analysis/diagnose/", "analysis/drift/", "analysis/finding/"];
 
 #[test]
 fn no_code_names_a_project_outside_its_place() {
@@ -98,16 +95,22 @@ fn no_code_names_a_project_outside_its_place() {
     let name = Regex::new(&format!("(?i)[^a-z]({})s?[^a-z]", names.join("|"))).unwrap();
     let mut strays = Vec::new();
     for (path, text) in sources() {
-        if path.ends_with("tests.rs") || NOT_YET.iter().any(|start| path.starts_with(start)) {
+        if path.ends_with("tests.rs") {
             continue;
         }
         let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
-        for line in code.filter(|it| !it.trim().starts_with("//") && !SENTENCES.iter().any(|one| it.contains(one))) {
+        for line in code.filter(|it| !it.trim().starts_with("//")) {
             for found in name.captures_iter(&format!(" {line} ")) {
-                let word = found[1].to_lowercase().replace("coreos.com", "olm").replace("helm.sh", "helm");
-                let is_quoted = literal.find_iter(line).any(|text| text.as_str().contains(&found[1]));
+                let word = found[1]
+                    .to_lowercase()
+                    .replace("coreos.com", "olm")
+                    .replace("helm.sh", "helm")
+                    .replace("operatorframework.io", "olm");
+                // Nothing branches on a sentence for the user.
+                let mut keys = literal.find_iter(line).filter(|text| !text.as_str().contains(' '));
+                let is_quoted = keys.any(|text| text.as_str().contains(&found[1]));
                 let places = PLACES.iter().find(|(project, _)| *project == word).map(|(_, places)| places);
-                if !places.is_some_and(|places| !is_quoted || places.iter().any(|start| path.starts_with(start))) {
+                if !places.is_some_and(|places| !is_quoted || places.iter().any(|start| path.contains(start))) {
                     strays.push(format!("{path}: {}", line.trim()));
                 }
             }

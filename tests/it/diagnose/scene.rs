@@ -64,6 +64,14 @@ impl Scene {
         Self::new(&yaml.split("---").map(complete).collect::<Vec<_>>())
     }
 
+    /// As in a dump, the cluster may have had other kinds too.
+    pub fn partial(mut self) -> Self {
+        let kinds: Vec<_> =
+            self.store.view(self.now).catalog().resources().iter().map(|one| Resource::clone(one)).collect();
+        self.store.apply(self.now, StoreEvent::Catalog(Catalog::partial(kinds).into()));
+        self
+    }
+
     /// The operator logged this error about Thing `t` at each of these times.
     pub fn logging(mut self, error: &str, times: &[&str]) -> Self {
         let line = |time| {

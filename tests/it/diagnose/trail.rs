@@ -2,6 +2,8 @@
 
 use kubectl_operand::analysis::finding::Finding;
 
+use kubectl_operand::analysis::logs::Digest;
+
 use super::scene::Scene;
 
 const LONG_AGO: &str = "'2030-01-01T09:00:00Z'";
@@ -219,4 +221,65 @@ fn a_claim_that_has_not_grown_is_a_cause() {
     first(&[&thing, &claim("10Gi", LONG_AGO)], "reported-failure", "data", &["20Gi", "10Gi"]);
     none(&[&thing, &claim("10Gi", "'2030-01-01T11:59:00Z'")], "reported-failure");
     none(&[&thing, &claim("25Gi", LONG_AGO)], "reported-failure");
+}
+
+#[test]
+fn an_amount_that_no_child_took_is_an_ignored_change() {
+    let set = |memory: &str, storage: &str| {
+        format!(
+            "{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: db, {OWNED}}},
+              spec: {{replicas: 1, volumeClaimTemplates: [{{spec: {{resources: {{requests: {{storage: {storage}}}}}}}}}],
+                      template: {{spec: {{containers: [{{name: c, resources: {{limits: {{memory: {memory}}}}}}}]}}}}}},
+              status: {{replicas: 1, readyReplicas: 1, availableReplicas: 1, updatedReplicas: 1}}}}"
+        )
+    };
+    let with = |enabled: bool| {
+        let pod = "pod: {containers: [{name: c, resources: {limits: {memory: 2Gi}}}]}";
+        thing(&format!("{pod}, persistence: {{enabled: {enabled}, size: 20Gi}}"), &ready("True", "Running", ""))
+    };
+    first(&[&with(true), &set("1Gi", "20Gi")], "change-ignored", "t", &["2Gi", "limits.memory"]);
+    first(&[&with(true), &set("2048Mi", "10Gi")], "change-ignored", "t", &["20Gi", "10Gi"]);
+    none(&[&with(true), &set("2048Mi", "30Gi")], "change-ignored");
+    none(&[&with(false), &set("2048Mi", "10Gi")], "change-ignored");
+}
+
+#[test]
+fn a_backend_that_selects_no_pod_is_empty() {
+    let thing = thing("backendRefs: [{kind: Service, name: shop}]", &ready("True", "Accepted", ""));
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: shop}, spec: {selector: {app: shop}}}";
+    let pod = |app: &str| format!("{{apiVersion: v1, kind: Pod, metadata: {{name: p, labels: {{app: {app}}}}}}}");
+    first(&[&thing, service, &pod("store")], "service-empty", "shop", &["app=shop"]);
+    none(&[&thing, service, &pod("shop")], "service-empty");
+}
+
+#[test]
+fn an_operator_that_cannot_decode_its_kind_is_the_cause() {
+    let logging = |minutes: &[u8]| {
+        let mut scene = Scene::of(&thing("", &ready("True", "Running", "")));
+        let line = |minute| {
+            format!(
+                "E0101 11:{minute}:00.000000 1 reflector.go:1] Failed to watch *v1.Thing: failed to list *v1.Thing: v1.Thing.Secure: expects a string\n"
+            )
+        };
+        let log = minutes.iter().map(line).collect::<String>() + "I0101 12:00:00.000000 1 main.go:1] alive\n";
+        scene.inputs.logs = Some(Digest::of_log(log.as_bytes(), scene.now).unwrap());
+        scene.alarms_of_thing()
+    };
+    assert!(logging(&[56, 57, 58, 59])[0].summary.contains("Thing.Secure"));
+    assert!(logging(&[10, 11, 12, 13]).is_empty());
+}
+
+#[test]
+fn an_unavailable_api_explains_the_status_that_names_it() {
+    let thing = thing("", &ready("False", "FailedGetMetric", "unable to fetch from metrics.x.io: service unavailable"));
+    let api = |truth: &str| {
+        format!(
+            "{{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {{name: v1.metrics.x.io}},
+              spec: {{group: metrics.x.io, service: {{namespace: a, name: adapter}}}},
+              status: {{conditions: [{{type: Available, status: '{truth}', reason: MissingEndpoints}}]}}}}"
+        )
+    };
+    let alarms = |truth| Scene::of(&format!("{thing}\n---\n{}", api(truth))).partial().alarms_of_thing();
+    assert_eq!(alarms("False")[0].code.0, "api-unavailable");
+    assert_eq!(alarms("True")[0].code.0, "reported-failure");
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::analysis::diagnose::Context;
-use crate::analysis::diagnose::evidence::{Channel, Sighting, dry_runs, progress};
+use crate::analysis::diagnose::evidence::{Channel, Sighting, dry_runs, errors};
 use crate::analysis::logs::{Digest, Logged};
 use crate::model::object::{Condition, Detail, Health, Object, timestamp};
 use crate::model::refusal::Refusal;
@@ -94,7 +94,7 @@ fn in_status(context: &Context, object: &Arc<Object>) -> Vec<Sighting> {
     let value = context.value(object);
     let mut texts = Vec::new();
     find_texts(&value["status"], None, MAX_STATUS_DEPTH, &mut texts);
-    let handlers = progress::failed_handlers(context, object);
+    let handlers = errors::failed_handlers(context, object);
     texts.extend(handlers.iter().map(|handler| (handler.message.as_str(), None)));
     let (mut sightings, verdict) = (Vec::new(), object.status().said.message);
     for (message, time) in texts {

@@ -11,6 +11,7 @@ use crate::analysis::diagnose::subjects::SELF_RENEWING;
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::finding::{Evidence, ReadFrom};
 use crate::analysis::logs::Write;
+use crate::analysis::projects::{helm, kopf};
 use crate::analysis::store::Track;
 use crate::analysis::timeline::{Edit, Transition};
 use crate::analysis::{desired, timeline};
@@ -61,7 +62,7 @@ fn requests(context: &Context, object: &Object, steps: &[Arc<Transition>]) -> Ha
         // What is applied is meant to stay.
         let asker = victim(edit).filter(|holder| is_signal && is_removal && holder.operation == Operation::Update);
         let is_declared = |asker: &Manager| {
-            asker.name == "helm" || records.iter().any(|record| path.get(record.manifest()).is_some())
+            asker.name == helm::MANAGER || records.iter().any(|record| path.get(record.manifest()).is_some())
         };
         asker.filter(|asker| !is_declared(asker)).is_some_and(|asker| {
             let controllers = context.managers_of(object);
@@ -80,12 +81,12 @@ impl EditHistory {
     }
 
     pub fn is_routine(&self, path: &FieldPath) -> bool {
-        const MARKS: &[&str] =
-            &["last-applied", "last-handled", "deployment.kubernetes.io/", "/leader", "kopf.zalando.org/"];
+        const MARKS: &[&str] = &["last-applied", "last-handled", "deployment.kubernetes.io/", "/leader"];
         let name = path.last().and_then(|last| last.as_field()).unwrap_or_default();
         self.requests.contains(path)
             || (path.is_under(&["status"]) && self.object.kind().is_built_in())
-            || (path.is_under(&["metadata", "annotations"]) && MARKS.iter().any(|mark| name.contains(mark)))
+            || (path.is_under(&["metadata", "annotations"])
+                && (kopf::is_own_key(name) || MARKS.iter().any(|mark| name.contains(mark))))
     }
 
     pub fn by_field(&self) -> BTreeMap<&FieldPath, Vec<TimedEdit<'_>>> {

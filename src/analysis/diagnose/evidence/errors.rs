@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, liveness, subjects};
 use crate::analysis::logs::{Digest, Logged};
+use crate::analysis::projects::kopf::{self, FailedHandler};
 use crate::model::object::Object;
 
 /// The most errors of one log that name no resource. Each is searched for every resource that is in trouble.
@@ -158,4 +159,13 @@ fn holds(context: &Context, object: &Object, error: &Sighting<String>) -> bool {
     let dismiss =
         |why: &Dismissal| context.dismiss(|| error.dismissed(context, Some(&object.key), &error.seen.said, why));
     liveness::of_error(context, object, error).inspect_err(dismiss).is_ok()
+}
+
+pub fn failed_handlers(context: &Context, resource: &Object) -> Vec<FailedHandler> {
+    if kopf::has_records(resource) { kopf::failed_handlers(&context.value(resource)) } else { Vec::new() }
+}
+
+/// The errors that name no resource, the latest of each log first.
+pub fn unnamed<'c>(context: &'c Context) -> &'c [Sighting<String>] {
+    &context.logged_errors().errors.unnamed
 }

@@ -5,7 +5,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::analysis::diagnose::evidence::{Channel, Dismissal, RefusedWrite, Sighting, progress};
+use crate::analysis::diagnose::evidence::{Channel, Dismissal, RefusedWrite, Sighting, errors};
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, LONGEST_BACKOFF};
 use crate::analysis::diagnose::{Context, facts};
 use crate::analysis::logs::Level;
@@ -201,8 +201,7 @@ fn was_changed_quietly(attempt: &RefusedWrite, last: Timestamp) -> bool {
 }
 
 fn was_withdrawn(attempt: &RefusedWrite) -> bool {
-    let mut handlers =
-        attempt.resource.iter().flat_map(|resource| progress::failed_handlers(attempt.context, resource));
+    let mut handlers = attempt.resource.iter().flat_map(|resource| errors::failed_handlers(attempt.context, resource));
     handlers.any(|handler| {
         handler.is_withdrawn
             && Refusal::parse(&handler.message).is_some_and(|refusal| refusal.cause == attempt.refusal().cause)

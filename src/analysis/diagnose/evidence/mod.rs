@@ -9,7 +9,6 @@ pub mod dry_runs;
 pub mod edits;
 pub mod errors;
 pub mod liveness;
-pub mod progress;
 mod refused_write;
 pub mod releases;
 mod sighting;
@@ -44,14 +43,21 @@ impl Dismissed {
 
 /// All that was dismissed on the way, and the errors that hold but that no finding quotes.
 pub fn dismissed(context: &Context, findings: &[Finding]) -> Vec<Dismissed> {
-    let chains = findings.iter().flat_map(Finding::chain);
-    let quoted: HashSet<_> = chains.flat_map(|(_, finding)| &finding.evidence).map(|evidence| &evidence.text).collect();
+    const MOST_SUMMARIES: usize = 100;
+    let chains = || findings.iter().flat_map(Finding::chain);
+    let summaries: Vec<_> = chains().map(|(_, finding)| &finding.summary).take(MOST_SUMMARIES).collect();
+    let quoted: HashSet<_> =
+        chains().flat_map(|(_, finding)| &finding.evidence).map(|evidence| &evidence.text).collect();
     for object in &context.objects {
         let mut all = errors::warnings(context, object);
         if !object.kind().is_built_in() {
             all.extend(errors::logged(context, object).into_iter().cloned());
         }
-        for error in all.iter().filter(|error| !quoted.contains(&error.evidence(context).text)) {
+        let is_quoted = |error: &&Sighting<String>| {
+            let words = error.words();
+            quoted.contains(&error.evidence(context).text) || summaries.iter().any(|summary| summary.contains(&words))
+        };
+        for error in all.iter().filter(|error| !is_quoted(error)) {
             let is_anonymous =
                 matches!(error.channel, Channel::Log { .. }) && !errors::is_about(context, error, object);
             if is_anonymous {
@@ -60,11 +66,18 @@ pub fn dismissed(context: &Context, findings: &[Finding]) -> Vec<Dismissed> {
                 });
                 continue;
             }
-            let why = liveness::is_repeating(error).err().unwrap_or("no rule takes it for a cause");
+            let why = liveness::is_repeating(error)
+                .err()
+                .unwrap_or("it adds nothing to the findings, or no rule takes it for a cause");
             context.dismiss(|| error.dismissed(context, Some(&object.key), &error.seen.said, why));
         }
     }
     let (mut all, mut seen) = (context.dismissed.take(), HashSet::new());
     all.retain(|dismissed| seen.insert(dismissed.what.clone()));
+    // These are of any resource of the operator, and have passed no rule that would leave a password out.
+    let mut credentials = context.view.credentials();
+    for dismissed in &mut all {
+        dismissed.what = credentials.masked(&dismissed.what).into();
+    }
     all
 }

@@ -10,6 +10,7 @@ use crate::analysis::diagnose::evidence::liveness::{Liveness, Stake};
 use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, dry_runs, liveness};
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::finding::{Code, Evidence, Finding, Goal, Severity};
+use crate::analysis::projects::helm;
 use crate::analysis::store::{DryRun, DryRunMethod, Gap, Lookup, Question};
 use crate::model::fields::{FieldPath, ListKeys};
 use crate::model::object::{GroupKind, Object, ObjectKey, ObjectRef, State};
@@ -171,7 +172,7 @@ impl RefusedWrite<'_> {
         match (&self.sighting.channel, stated) {
             (_, Some(stated)) => vec![stated],
             (Channel::DryRun(comparison), _) => comparison.manager.iter().cloned().collect(),
-            (Channel::Helm { .. }, _) => vec!["helm".to_owned()],
+            (Channel::Helm { .. }, _) => vec![helm::MANAGER.to_owned()],
             _ if self.workload().is_some() => Vec::new(),
             _ => self.resource.iter().flat_map(|resource| self.context.managers_of(resource)).collect(),
         }

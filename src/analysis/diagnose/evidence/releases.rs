@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::analysis::desired::Revision;
 use crate::analysis::desired::releases::{Release, Revisions, helm_release_of, releases_in, releases_of};
 use crate::analysis::diagnose::{Context, Scope};
+use crate::analysis::projects::helm;
 use crate::model::object::{Object, ObjectKey, ObjectRef};
 
 pub struct Unfinished {
@@ -31,7 +32,7 @@ pub fn unfinished(context: &Context) -> Vec<Unfinished> {
     let is_survey = matches!(context.scope, Scope::Namespace { selector, .. } if selector.is_empty());
     let is_surveyed = |namespace: &str| is_survey && context.scope.namespace().is_none_or(|own| own == namespace);
     let mut releases: BTreeMap<Release, Revisions> = BTreeMap::new();
-    for record in context.objects.iter().filter(|object| object.label("owner") == Some("helm")) {
+    for record in context.objects.iter().filter(|object| helm::is_record(object)) {
         let Some(revision) = Revision::of(record) else { continue };
         if is_surveyed(&revision.namespace) || context.scope.target() == Some(&record.key) {
             let release = (revision.namespace.clone(), revision.name.clone());

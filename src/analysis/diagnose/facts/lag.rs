@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use crate::analysis::desired::DesiredSource;
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::{Context, REACTION, facts, words};
+use crate::analysis::projects::kopf;
 use crate::analysis::{desired, diff};
 use crate::model::fields::{FieldPath, ListKeys, ManagedEntry};
 use crate::model::object::{GroupKind, Object, State};
@@ -62,7 +63,9 @@ fn behind(context: &Context, resource: &Object) -> Option<(String, Vec<FieldPath
 }
 
 fn unhandled(context: &Context, resource: &Object) -> Option<(String, Vec<FieldPath>)> {
-    resource.annotation_keys().find(|key| key.ends_with("/last-handled-configuration"))?;
+    if !kopf::has_copy(resource) {
+        return None;
+    }
     let records = desired::recorded(resource);
     let handled = records.iter().find(|record| matches!(record.source, DesiredSource::Handled { .. }))?;
     let changes = diff::changes(handled.manifest(), &context.value(resource), &ListKeys::default());

@@ -7,6 +7,7 @@ use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diff::Delta;
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::plan::Repair;
+use crate::analysis::projects::deployers;
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, text};
 use crate::model::refusal::FieldProblem;
@@ -38,17 +39,26 @@ impl Rule for AnnotationTooLong {
 }
 
 const LIMIT: usize = 256 << 10;
-const NEXT: &str = "apply it with kubectl apply --server-side (Argo CD: ServerSideApply=true), which keeps no copy";
+/// How the known deployers are told to apply on the server side.
+fn options() -> String {
+    let each = deployers::server_side_options().map(|(project, option)| format!(" ({project}: {option})"));
+    each.collect()
+}
+
+fn next() -> String {
+    format!("apply it with kubectl apply --server-side{}, which keeps no copy", options())
+}
 
 fn judge(attempt: &RefusedWrite) -> Judgement {
     let reason = "its annotations would exceed the limit of 256 KiB, as they do when a last-applied copy of a large object is kept in one";
     let next = match &attempt.resource {
         Some(resource) if !attempt.is_dry_run() => format!(
-            "have {} use server-side apply if it can (Argo CD: ServerSideApply=true), or make the object smaller through {}",
+            "have {} use server-side apply if it can{}, or make the object smaller through {}",
             attempt.writer(),
+            options(),
             resource.key.short()
         ),
-        _ => NEXT.to_owned(),
+        _ => self::next(),
     };
     Ok(Finding {
         fields: vec![FieldPath::of(["metadata", "annotations"])],
@@ -94,7 +104,7 @@ fn foresee(context: &Context) -> Vec<Finding> {
                 .then(|| Repair::Apply { manifests: vec![manifest.value.clone()] }),
             identity: Identity::of(manifest.reference()),
             blocks: vec![Goal::Write(manifest.key.clone())],
-            ..Finding::new(CODE, severity, manifest.reference(), summary, NEXT.to_owned())
+            ..Finding::new(CODE, severity, manifest.reference(), summary, self::next())
         })
     };
     manifests.iter().filter_map(of_manifest).collect()

@@ -20,7 +20,7 @@ impl Rule for ChangeIgnored {
             code: CODE,
             means: "The spec of a resource asks for an image or an amount, its children have another, and the operator \
                 is not working on it.",
-            found: "From an image of the same repository with another tag, or an amount of memory or CPU, in \
+            found: "From an image of the same repository with another tag, or an amount of memory, CPU or storage, in \
                 the spec and in the Pod templates below. At once if the operator says that it has handled the \
                 spec, and otherwise after 2 minutes.",
             action: "See in the operator's manual whether the field can change. If not, change the child too, or create \

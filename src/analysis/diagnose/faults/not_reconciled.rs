@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::analysis::diagnose::evidence::liveness::is_after;
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, Lag, Queue, is_older, last_write};
-use crate::analysis::diagnose::faults::reported_failure::logged;
+use crate::analysis::diagnose::faults::reported_failure::{logged, named_in};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Sureness, share_a_product};
 use crate::analysis::diagnose::{Context, REACTION, Scope, facts, words};
@@ -14,8 +14,12 @@ use crate::analysis::logs::Level;
 use crate::analysis::store::{Query, Resource};
 use crate::model::object::{GroupKind, Object, ObjectKey};
 use crate::model::refusal::Access;
+use crate::model::refusal::Refusal;
+use crate::model::text::shortened;
 
 pub const CODE: Code = Code("not-reconciled");
+
+const LONGEST_QUOTE: usize = 250;
 
 pub struct NotReconciled;
 
@@ -144,12 +148,24 @@ fn finding(context: &Context, resource: &Object, lag: Lag, queue: &Queue) -> Fin
             summary += &format!(" {fact}.");
             next.clone()
         }
-        (None, Some(said)) if is_failure => format!("It fails with: {}.\nRemove that cause.", said.words()),
+        // The rule that knows a refusal words it better.
+        (None, Some(said)) if Refusal::parse(&said.seen.said).is_some() => {
+            format!("It fails with: {}.\nRemove that cause.", said.words())
+        }
+        (None, Some(said)) if is_failure => {
+            summary += &format!(" It fails with: {}.", shortened(&said.words(), LONGEST_QUOTE));
+            "Remove the cause that it names.".to_owned()
+        }
         (None, Some(said)) => format!("It says: {}.\nSee to what it names.", said.words()),
         (None, None) if severity == Severity::Info => {
             "Nothing yet: an operator works through its resources in turn.".to_owned()
         }
         (None, None) => next(context, &search),
+    };
+    // An operator that says why it fails waits on what it names, and not on any child that is unwell.
+    let awaited = match said.as_ref().filter(|said| is_failure && said.seen.streak > 1) {
+        Some(said) => named_in(context, resource, &said.words(), true),
+        None => facts::awaited_members(context, &resource.key),
     };
     Finding {
         // A busy operator may yet get round to it.
@@ -163,10 +179,9 @@ fn finding(context: &Context, resource: &Object, lag: Lag, queue: &Queue) -> Fin
             unwatched.map(|(fact, _)| fact),
             said.map(|said| said.seen.said.replace(resource.name(), "")),
         )),
-        since: changed.max(resource.created),
+
         blocks: vec![Goal::Ready(resource.key.clone())],
-        waits_on: [vec![Goal::Reconcile(resource.key.clone())], facts::awaited_members(context, &resource.key)]
-            .concat(),
+        waits_on: [vec![Goal::Reconcile(resource.key.clone())], awaited].concat(),
         ..Finding::new(CODE, severity, resource.reference(), summary, next)
     }
 }

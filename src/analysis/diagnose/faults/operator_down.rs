@@ -12,6 +12,7 @@ use crate::analysis::diagnose::{Context, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Digest;
 use crate::analysis::plan::Repair;
+use crate::analysis::projects::olm;
 use crate::analysis::store::Query;
 use crate::model::fields::{FieldPath, ManagedEntry};
 use crate::model::object::{GroupKind, Object, ObjectKey, PodProblem, Replicas, State, items, text, timestamp};
@@ -160,7 +161,7 @@ fn hosted_kinds(context: &Context) -> Vec<GroupKind> {
         .families
         .iter()
         .map(|family| family.root())
-        .filter(|root| root.kind.is_built_in() || &*root.kind.kind == "ClusterServiceVersion");
+        .filter(|root| root.kind.is_built_in() || olm::is_csv(&root.kind));
     let namespaces: BTreeSet<_> =
         roots.filter(|_| !is_everywhere).filter_map(|root| root.namespace.as_deref()).collect();
     let kinds = context.rbac.kinds_served_from(context.view, |at| namespaces.contains(at)).into_iter();

@@ -9,6 +9,7 @@ use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::{Context, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom, Severity};
 use crate::analysis::plan::Repair;
+use crate::analysis::projects::{deployers, helm};
 use crate::analysis::store::Query;
 use crate::model::fields::{FieldPath, ManagedEntry, Manager, Operation};
 use crate::model::object::{GroupKind, Object, ObjectKey};
@@ -152,7 +153,7 @@ fn of_object(attempt: &RefusedWrite) -> Judgement {
     let owned = controller.map(|owner| format!("it already belongs to {} {}", owner.kind, owner.name));
     let (reason, next) = match &attempt.refusal().cause {
         RefusalKind::ForeignToRelease => {
-            let release = object.annotation("meta.helm.sh/release-name");
+            let release = helm::release_name(object);
             let is_marked = release.as_ref().is_some_and(|release| {
                 attempt.refusal().text.contains(&format!("must be set to \"{release}\""))
                     || attempt.refusal().text.contains(&format!("must equal \"{release}\""))
@@ -204,7 +205,7 @@ fn in_comparison(context: &Context, comparison: &Comparison) -> Option<Finding> 
         .filter(|resource| resource.key != live.key)
         .map_or(matches!(context.scope, Scope::Release { .. }), |resource| resource.health.is_troubled());
     // These deployers always force.
-    let forces = ["kustomize-controller", "helm-controller", "argocd"].iter().any(|name| applier.starts_with(name));
+    let forces = deployers::forces(&applier);
     let applies = || {
         context
             .ownership(live)

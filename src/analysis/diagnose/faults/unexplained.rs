@@ -43,7 +43,7 @@ pub fn finding(context: &Context, resource: &Object, summary: &str) -> Finding {
 }
 
 pub fn where_to_look(context: &Context, resource: &Object) -> String {
-    match context.operator(resource.kind()) {
+    match context.operator_for(&resource.key) {
         OperatorSearch::Found(operator) => {
             format!("The operator's log may say more: {}", words::kubectl(context, &["logs"], &operator.workload.key))
         }

@@ -1,6 +1,7 @@
 //! `version-not-served`: a writer or a manifest uses a kind or a version that the server does not serve, or soon will not.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::analysis::definitions::kind_of;
 use crate::analysis::desired::{Manifest, Manifests};
@@ -12,7 +13,7 @@ use crate::analysis::logs::Level;
 use crate::analysis::plan::Repair;
 use crate::analysis::store::{Origin, View};
 use crate::model::fields::FieldPath;
-use crate::model::object::{GroupKind, split_api_version, text};
+use crate::model::object::{GroupKind, Object, split_api_version, text};
 use crate::model::refusal::{Named, RefusalKind};
 use crate::model::schema::Crd;
 
@@ -230,6 +231,13 @@ fn refused(attempt: &RefusedWrite) -> Judgement {
     let is_remark = attempt.sighting.seen.level.is_some_and(|level| level < Level::Error);
     if !attempt.is_troubled() && (is_remark || !attempt.is_persistent()) {
         return Err("operators look for optional kinds, and the resource is well");
+    }
+    let is_of_another_project = |resource: &Arc<Object>| {
+        let runs = attempt.context.operator_of(&resource.key).is_some_and(|one| !one.workload.health.is_troubled());
+        runs && named.group.as_deref().is_some_and(|group| group != &*resource.kind().group)
+    };
+    if attempt.is_shared && !attempt.is_persistent() && attempt.resource.as_ref().is_some_and(is_of_another_project) {
+        return Err("operators look for optional kinds as they start, and this one ran on");
     }
     let Some(name) = named.kind.as_ref().or(named.resource.as_ref()) else { return without_kind(attempt) };
     let anywhere = Named { group: None, ..named.clone() };

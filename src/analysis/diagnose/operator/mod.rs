@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde_json::Value;
 pub use settings::{Confinement, Settings};
 
+use crate::analysis::projects::is_sidecar;
 use crate::analysis::store::{Gap, Listing, LogSource, Lookup, Query, View};
 use crate::model::fields::Ownership;
 use crate::model::object::{
@@ -24,9 +25,6 @@ use crate::model::object::{
 
 /// The kinds that an operator runs as.
 pub const WORKLOADS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
-
-/// Containers that are put beside many operators, and say nothing about reconciling.
-const SIDECARS: &[&str] = &["kube-rbac-proxy", "istio-proxy", "linkerd-proxy", "oauth-proxy", "vault-agent"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -192,7 +190,7 @@ impl Operator {
         for pod in pods.iter().take(3) {
             let value = pod.value();
             let statuses = items(&value["status"]["containerStatuses"]).iter();
-            for status in statuses.filter(|status| !SIDECARS.contains(&text(&status["name"]))).take(3) {
+            for status in statuses.filter(|status| !is_sidecar(text(&status["name"]))).take(3) {
                 let source = |previous| LogSource {
                     namespace: pod.key.namespace.clone().unwrap_or_default(),
                     pod: pod.key.name.clone(),
@@ -319,7 +317,7 @@ impl Template {
     }
 
     fn main(&self) -> Option<&Container> {
-        self.containers.iter().find(|container| !SIDECARS.contains(&container.name.as_str()))
+        self.containers.iter().find(|container| !is_sidecar(&container.name))
     }
 
     /// Whatever the release, and the registry that it came from.

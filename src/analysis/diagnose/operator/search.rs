@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::grants::{Grant, Grants, Right};
 use super::{Operator, OperatorSearch, Sureness, Template, WORKLOADS, leader};
+use crate::analysis::projects::{self, helm, kopf, olm};
 use crate::analysis::store::{AccessReview, Gap, Query, Question, Resource, View};
 use crate::model::object::{GroupKind, Object, ObjectKey};
 use crate::model::refusal::Access;
@@ -12,7 +13,7 @@ use crate::model::refusal::Access;
 /// The most namespaces whose workloads are listed for one kind.
 const MOST_NAMESPACES: usize = 6;
 /// Frameworks give these names to every operator built with them.
-const COMMON_NAMES: &[&str] = &["manager", "operator", "controller", "controller-manager", "main", "kopf", "app"];
+const COMMON_NAMES: &[&str] = &["manager", "operator", "controller", "controller-manager", "main", kopf::NAME, "app"];
 const OPERATOR_WORDS: &[&str] = &["operator", "controller", "manager"];
 const HELPER_WORDS: &[&str] = &["webhook", "admission", "injector", "metrics", "exporter", "dashboard", "-ui", "agent"];
 
@@ -250,7 +251,8 @@ impl Operators {
             leases.iter().filter(|lease| lease.name().ends_with(group)).map(|lease| lease.namespace()).collect();
         let is_suspect = |workload: &&Arc<Object>| {
             let name = workload.name();
-            let is_named = managers.iter().any(|manager| goes_by(name, manager))
+            let is_named = projects::operator_by_file(workload, &resource.kind).is_some()
+                || managers.iter().any(|manager| goes_by(name, manager))
                 || (has_any(name, OPERATOR_WORDS) && product_words(&resource.kind).any(|word| name.contains(&word)));
             (is_named || leased.contains(&workload.namespace())) && is_standalone(workload)
         };
@@ -297,7 +299,7 @@ fn weigh_watchers(view: &View, candidates: &mut [Candidate], grants: &[Grant], k
 
 /// Without RBAC to go by, a name is too little to call another resource's child an operator.
 fn is_standalone(workload: &Object) -> bool {
-    workload.controller().is_none_or(|owner| &*owner.kind == "ClusterServiceVersion")
+    workload.controller().is_none_or(|owner| olm::is_csv(&owner.group_kind()))
 }
 
 fn is_operand(workload: &Object, kind: &GroupKind) -> bool {
@@ -311,6 +313,9 @@ fn weigh_names(view: &View, candidate: &mut Candidate, kind: &GroupKind, manager
     if let Some(manager) = managers.iter().find(is_its) {
         candidate.is_seen_writing = true;
         candidate.credit(3, format!("it goes by {manager}, the name that the resources are written under"));
+    }
+    if let Some(project) = projects::operator_by_file(&workload, kind) {
+        candidate.credit(5, format!("the project file of {project} names it"));
     }
     let is_controller = has_any(name, OPERATOR_WORDS);
     if is_controller && product_words(kind).any(|word| name.contains(&word)) {
@@ -329,11 +334,11 @@ fn weigh_marks(view: &View, candidate: &mut Candidate, resource: &Resource) {
     let Some(crd) = view.get_metadata(&ObjectKey::new(GroupKind::crd(), None, &resource.full_name())).found() else {
         return;
     };
-    const RELEASE: &str = "meta.helm.sh/release-name";
-    if let Some(release) = crd.annotation(RELEASE).filter(|own| workload.annotation(RELEASE).as_ref() == Some(own)) {
+
+    if let Some(release) = helm::release_name(&crd).filter(|own| helm::release_name(&workload).as_ref() == Some(own)) {
         candidate.credit(1, format!("it is in Helm release {release}, as the CRD is"));
     }
-    if crd.labels().any(|(key, _)| key.starts_with("operators.coreos.com/") && workload.label(key).is_some()) {
+    if olm::installed_together(&crd, &workload) {
         candidate.credit(2, "OLM installed it together with the CRD".to_owned());
     }
 }

@@ -20,7 +20,7 @@ static COLOUR: Pattern = Pattern::new(r"\x1b\[[\d;]*m");
 /// From the most telling to the least.
 static SIGNS: [Pattern; 3] = [
     Pattern::new(
-        r#"^(?:panic: |fatal error: |flag provided but not defined|Caused by: |[\w.$]*(?:Error|Exception): |F\d{4} |exec \S+: )|\b(?:FATAL?|PANIC|CRIT(?:ICAL)?|emerg)\b|(?i:\b(?:level|severity|s)"?[=:] ?"?(?:fatal|panic|f"))"#,
+        r#"^(?:panic: |fatal error: |flag provided but not defined|Caused by: |Exception in thread |[\w.$]*(?:Error|Exception): |F\d{4} |exec \S+: )|\b(?:FATAL?|PANIC|CRIT(?:ICAL)?|emerg)\b|(?i:\b(?:level|severity|s)"?[=:] ?"?(?:fatal|panic|f"))"#,
     ),
     Pattern::new(
         r#"^E\d{4} |\b(?:ERROR?|SEVERE)\b|\[error\]|(?i:^error\b|\berr(?:or)?"?[=:] ?"?\w|\blevel"?[=:] ?"?error)"#,

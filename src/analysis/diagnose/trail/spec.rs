@@ -10,6 +10,8 @@ use crate::model::fields::{FieldPath, Segment};
 use crate::model::object::quantity::Quantity;
 use crate::model::object::{Object, ObjectKey, items, text};
 
+use crate::model::text::Pattern;
+
 /// A spec is searched this deep.
 const DEEPEST: usize = 12;
 
@@ -159,7 +161,49 @@ pub fn unmet(context: &Context, resource: &Object) -> Option<Unmet> {
         let is_main = field.segments().len() <= 4 || items(&pod["containers"]).len() == 1;
         (is_main && !containers(pod).any(has)).then(|| Unmet { field, wanted, actual, child: child.clone() })
     };
-    image.or_else(|| in_containers(spec, &templates)).or_else(|| amount("memory")).or_else(|| amount("cpu"))
+    image
+        .or_else(|| in_containers(spec, &templates))
+        .or_else(|| amount("memory"))
+        .or_else(|| amount("cpu"))
+        .or_else(|| storage(context, resource, spec))
+}
+
+/// The one size of a volume in the spec, if no claim below is as large.
+fn storage(context: &Context, resource: &Object, spec: &Value) -> Option<Unmet> {
+    static OF_VOLUME: Pattern =
+        Pattern::new(r"(?i)(?:storage|persist|volume|disk).*(?:storage|size|capacity)$|\.storage$");
+    let mut sizes = Vec::new();
+    walk(spec, &mut |path, value| {
+        let fields = value.as_object().into_iter().flatten().filter(|_| value["enabled"] != false);
+        for (name, size) in fields.filter(|(_, size)| text(size).ends_with(['i', 'G', 'T'])) {
+            let field = path.field(name);
+            if Quantity::parse(text(size)).is_some() && OF_VOLUME.is_in(&field.to_string()) {
+                sizes.push((field, text(size).to_owned()));
+            }
+        }
+    });
+    let [(field, wanted)] = <[_; 1]>::try_from(sizes).ok()?;
+    let members = || context.below(&resource.key).filter_map(|member| member.lookup.object());
+    let set = members().find(|member| member.kind().is("apps", "StatefulSet"))?;
+    let requested = |claim: &Value| claim["spec"]["resources"]["requests"]["storage"].as_str().map(str::to_owned);
+    let of_member = |member: &Arc<Object>| match &*member.kind().kind {
+        "PersistentVolumeClaim" => Vec::from_iter(requested(&context.value(member))),
+        "StatefulSet" => {
+            items(&context.value(member)["spec"]["volumeClaimTemplates"]).iter().filter_map(requested).collect()
+        }
+        _ => Vec::new(),
+    };
+    let bytes = |size: &str| Quantity::parse(size).map(|quantity| quantity.0);
+    let actual = match members().flat_map(of_member).max_by_key(|size| bytes(size)) {
+        Some(largest) if bytes(&largest) < bytes(&wanted) => largest,
+        None if field.to_string().contains("ClaimTemplate")
+            && !context.value(set)["spec"].to_string().contains("Claim") =>
+        {
+            "no claim".to_owned()
+        }
+        _ => return None,
+    };
+    Some(Unmet { field, wanted, actual, child: set.clone() })
 }
 
 /// An amount of a container that the spec embeds, which no child's container of that name has.

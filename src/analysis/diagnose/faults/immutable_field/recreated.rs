@@ -21,7 +21,7 @@ use crate::model::refusal::{Named, Refusal, RefusalKind};
 pub(super) fn judge(attempt: &RefusedWrite) -> Option<Finding> {
     let Channel::DryRun(comparison) = &attempt.sighting.channel else { return None };
     let (key, manifest) = (comparison.key(), comparison.desired.manifest());
-    let handling = handling(attempt.context.view, key, manifest, comparison.live.as_deref())?;
+    let handling = handling(attempt.context.view, manifest, comparison.live.as_deref())?;
     let fields = frozen_fields(attempt, comparison);
     let (code, what) = match &fields {
         Some(fields) => {

@@ -165,8 +165,12 @@ fn is_for_default_account(context: &Context, binding: &Object) -> bool {
 
 fn of_operators(context: &Context, absences: &mut Absences) {
     for operator in context.operators() {
-        let held: Vec<_> =
-            context.resources().filter(|one| *one.kind() == operator.kind && facts::is_held_up(context, one)).collect();
+        let held: Vec<_> = context
+            .resources()
+            .filter(|one| {
+                *one.kind() == operator.kind && facts::is_held_up(context, one) && context.is_served_by(one, operator)
+            })
+            .collect();
         let mut note = |key: &ObjectKey, severity, need| {
             let absence = absences.note(key, severity, need, Some(operator.object.clone()));
             absence.users.extend(held.iter().map(|resource| resource.reference()));

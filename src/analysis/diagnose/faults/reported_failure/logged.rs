@@ -3,18 +3,20 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{CODE, identity, named_in};
+use super::{CODE, LONGEST_SUMMARY, identity, named_in};
 use crate::analysis::diagnose::evidence::liveness::{self, Liveness, SETTLING};
-use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, errors, progress};
+use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, errors};
 use crate::analysis::diagnose::facts::{LONGEST_BACKOFF, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::trail::references;
+use crate::analysis::diagnose::words;
 use crate::analysis::diagnose::{Context, facts};
+use crate::analysis::finding::Identity;
 use crate::analysis::finding::{Certainty, Finding, Goal, Severity};
 use crate::analysis::logs::{Level, tells_a_reason};
 use crate::model::object::{Object, ObjectKey, State};
 use crate::model::refusal::Refusal;
 use crate::model::schema::ServiceRef;
-use crate::model::text::{Pattern, names_in};
+use crate::model::text::{Pattern, names_in, shortened};
 
 static WAITS: Pattern = Pattern::new(r"(?i)\bwait|not (?:yet|ready)|in progress|pending");
 
@@ -59,6 +61,30 @@ pub(super) fn in_log(context: &Context, resource: &Object) -> Option<Finding> {
         Some(finding(context, resource, &handler, Severity::Warning, "fails with", next))
     };
     unhandled().or_else(|| repeated(context, resource)).or_else(dropped).or_else(|| warned(context, resource))
+}
+
+/// An operator that cannot decode one resource cannot list any of that kind, so it reconciles none.
+pub(super) fn unreadable_kinds(context: &Context) -> Vec<Finding> {
+    static FAILED_LIST: Pattern = Pattern::new(r"[Ff]ailed to list \*?[\w/.-]*\.(?<kind>[A-Z]\w*): ");
+    let finding = |error: &Sighting<String>| {
+        let found = FAILED_LIST.first(&error.seen.said).filter(|_| liveness::is_repeating(error).is_ok())?;
+        let resource = context.resources().find(|resource| Some(&*resource.kind().kind) == found.get("kind"))?;
+        let operator = context.operator_of(&resource.key);
+        let object = operator.map_or_else(|| resource.reference(), |operator| operator.object.clone());
+        let kind = resource.kind();
+        let said = shortened(&words::quoted(found.after()), LONGEST_SUMMARY * 3 / 4);
+        let summary =
+            format!("The operator of {} cannot list that kind, so it sees no change to any: {said}.", kind.kind);
+        let next = "If it cannot decode a field, correct that field in every resource that has it, also in its status, or go back to the operator that could read it.";
+        Some(Finding {
+            evidence: vec![error.evidence(context)],
+            related: vec![resource.reference()],
+            identity: Identity::of(kind),
+            blocks: vec![Goal::ReconcileAll(kind.clone()), Goal::Run(object.key())],
+            ..Finding::new(CODE, Severity::Error, object, summary, next.to_owned())
+        })
+    };
+    errors::unnamed(context).iter().filter_map(finding).collect()
 }
 
 /// A warning event, where the status tells nothing. A queue says the same of whatever waits its turn, so it is no alarm.
@@ -117,7 +143,7 @@ fn repeated(context: &Context, resource: &Object) -> Option<Finding> {
 
 /// A handler that has given up, or has failed for longer than a new resource takes. Handlers also wait by failing.
 fn failed_handler(context: &Context, resource: &Object) -> Option<Sighting<String>> {
-    let handler = progress::failed_handlers(context, resource).into_iter().find(|handler| {
+    let handler = errors::failed_handlers(context, resource).into_iter().find(|handler| {
         let patience = if WAITS.is_in(&handler.message) { PROGRESS_DEADLINE } else { SETTLING };
         let is_lasting = handler.is_final || (handler.tries > 1 && is_older(context, handler.started, patience));
         is_lasting && !handler.is_withdrawn && Refusal::parse(&handler.message).is_none()

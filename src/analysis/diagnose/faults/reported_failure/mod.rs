@@ -9,14 +9,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use self::named::named_in;
-use crate::analysis::diagnose::evidence::{Sighting, liveness};
+pub use self::named::named_in;
+use crate::analysis::diagnose::evidence::{Channel, Sighting, liveness};
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule, unexplained};
 use crate::analysis::diagnose::trail::pod;
 use crate::analysis::diagnose::trail::pod::Logs;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
+use crate::analysis::logs::Level;
+use crate::analysis::projects::olm;
 use crate::model::object::{Object, PodProblem, State, Status};
 use crate::model::text::{Pattern, shortened};
 
@@ -31,7 +33,7 @@ impl Rule for ReportedFailure {
             means: "A resource, or its operator, says in its own words what is wrong, and nothing that was read lies \
                 behind that. The finding quotes those words.",
             found: "From [its status](families.md#when-it-is-a-finding), or from an error that the operator keeps \
-                logging while a change waits. A resize that has failed or has taken 10 minutes counts, and so does a failed built-in object that \
+                logging while a change waits. An operator that cannot list its own kind counts. A resize that has failed or has taken 10 minutes counts, and so does a failed built-in object that \
                 you asked about. A failed run, such as a backup, is a record: it is `info` unless you asked about \
                 it.",
             action: "Remove the cause that the message names.",
@@ -39,8 +41,7 @@ impl Rule for ReportedFailure {
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
-        // OLM copies a ClusterServiceVersion, with its phase, into every namespace that its operator watches.
-        let resources = context.resources().filter(|resource| resource.label("olm.copiedFrom").is_none());
+        let resources = context.resources().filter(|resource| !olm::is_copy(resource));
         let found = resources.filter_map(|resource| match resource.health.state {
             State::Failed => Some(of_status(context, resource)),
             State::Progressing if has_stalled(context, resource) => Some(of_status(context, resource)),
@@ -54,7 +55,7 @@ impl Rule for ReportedFailure {
             State::Failed => Some(built_in(context, object)),
             _ => claim::not_grown(context, object),
         });
-        found.chain(built_ins).collect()
+        found.chain(built_ins).chain(logged::unreadable_kinds(context)).collect()
     }
 }
 
@@ -165,7 +166,9 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
     let room = LONGEST_SUMMARY.saturating_sub(resource.key.short().len()).max(LONGEST_SUMMARY / 2);
     let more = match &logged {
         Some(logged) if !whole.contains(logged.as_str()) => {
-            format!(" Its operator logs: {}.", shortened(logged, room.saturating_sub(whole.len()).max(room / 2)))
+            let is_logged = error.as_ref().is_some_and(|error| matches!(error.channel, Channel::Log { .. }));
+            let verb = if is_logged { "logs" } else { "says" };
+            format!(" Its operator {verb}: {}.", shortened(logged, room.saturating_sub(whole.len()).max(room / 2)))
         }
         _ => {
             let also = status.others.first().map(|other| words::statement(&other.reason, &other.message, room / 3));
@@ -185,6 +188,13 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
         let mut named = named_in(context, resource, &all, status.states_failure());
         if !status.is_explained() {
             named.push(Goal::CleanLog(resource.key.clone()));
+            // A passing remark must not cut the chain.
+            let is_firm = |error: &Sighting<String>| {
+                error.seen.streak > 1 && error.seen.level.is_none_or(|level| level == Level::Error)
+            };
+            if !error.as_ref().is_some_and(is_firm) {
+                named.extend(unexplained::finding(context, resource, &summary).waits_on);
+            }
         }
         Finding::new(CODE, Severity::Warning, resource.reference(), summary, next).waiting_on(named)
     } else {

@@ -63,7 +63,9 @@ fn judge(context: &Context, object: &Object, logs: Logs) -> Option<Finding> {
         return None;
     };
     for operator in context.operators().iter().filter(|operator| operator.workload.key == *key) {
-        let waiting = context.resources().filter(|one| *one.kind() == operator.kind && facts::is_held_up(context, one));
+        let waiting = context.resources().filter(|one| {
+            *one.kind() == operator.kind && facts::is_held_up(context, one) && context.is_served_by(one, operator)
+        });
         for resource in waiting {
             finding.related.push(resource.reference());
             finding.blocks.push(Goal::Reconcile(resource.key.clone()));

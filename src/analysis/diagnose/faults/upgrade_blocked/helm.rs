@@ -78,7 +78,7 @@ fn way_back(context: &Context, release: &Unfinished) -> String {
     let Some(good) = release.deployed else {
         let cost = "That deletes all that it has made, with the data of its claims and the resources of its CRDs";
         return match &release.deployer {
-            Some(deployer) => format!("delete {deployer}, by which Flux runs it. {cost}."),
+            Some(deployer) => format!("delete {deployer}, which runs it. {cost}."),
             None => format!("remove it. {cost}: {}", helm(&["uninstall", name])),
         };
     };
@@ -94,7 +94,7 @@ fn way_back(context: &Context, release: &Unfinished) -> String {
     let cost = format!("That puts back the old values, replica counts and CRDs of its templates{deleted}");
     match &release.deployer {
         // Flux would upgrade it again, and Helm would take the namespace of the records for that of the objects.
-        Some(deployer) => format!("revert the change in {deployer}, by which Flux runs it. {cost}."),
+        Some(deployer) => format!("revert the change in {deployer}, which runs it. {cost}."),
         None => format!("go back. {cost}: {}", helm(&["rollback", name, &good.to_string()])),
     }
 }

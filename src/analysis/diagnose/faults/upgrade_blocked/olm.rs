@@ -54,6 +54,7 @@ pub fn find(context: &Context) -> Vec<Finding> {
     findings.extend(namespaces.into_iter().flat_map(|namespace| in_namespace(context, namespace)));
     // OLM's objects repeat each other's troubles.
     for finding in &mut findings {
+        finding.waits_on.push(Goal::CleanStatus(finding.object.key()));
         let keys = [&finding.object].into_iter().chain(&finding.related).map(ObjectRef::key);
         finding.blocks.extend(
             keys.flat_map(|key| [Goal::CleanStatus(key.clone()), Goal::Reconcile(key.clone()), Goal::Write(key)]),
