@@ -4,13 +4,14 @@ import io
 import json
 import re
 import ssl
+import sys
 import tarfile
 import time
 import urllib.error
 import urllib.request
 
 
-def until(what, condition, seconds=180):
+def until(what, condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
@@ -70,7 +71,11 @@ class Cluster:
         for name, kind in self.discover().items():
             if name == "ComponentStatus":  # Listing it makes the server dial the components.
                 continue
-            items = self.items(name)
+            try:
+                items = self.items(name)
+            except OSError as error:  # As when a conversion webhook is down.
+                print(f"left out of the dump: {error}"[:300], file=sys.stderr)
+                continue
             objects += items
             place = f"{kind['apiVersion'].rpartition('/')[0] or 'core'}/{kind['name']}"
             if kind["namespaced"]:

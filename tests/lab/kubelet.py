@@ -134,12 +134,13 @@ class Kubelet:
     def container(self, pod, container):
         meta = pod["metadata"]
         running = {"ready": True, "started": True, "state": {"running": {"startedAt": self.started[meta["uid"]][0]}}}
+        fate = self.fate.get(meta["namespace"], lambda *_: None)
         if program := self.program(container):
-            return self.run(pod, container, program, running)
+            held = meta["uid"] not in self.runs and fate(pod, container)
+            return held or self.run(pod, container, program, running)
         before = next((each for each in self.reported.get(meta["uid"], []) if each["name"] == container["name"]), None)
         if before and before["ready"]:
             return running
-        fate = self.fate.get(meta["namespace"], lambda *_: None)
         if trouble := self.lacks(pod, container) or fate(pod, container):
             return trouble
         self.log(pod, container, [])

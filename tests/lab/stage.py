@@ -1,5 +1,6 @@
 """What the files in operators/ are written with."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -120,6 +121,17 @@ class Lab:
         self.operator.install(self, self.releases[version], version)
         until("the operator's new Pod", lambda: self.kubelet.output is not before)
 
+    @contextlib.contextmanager
+    def slow_release(self, version):
+        """The same, but the new Pod's container is not created until the block ends."""
+        before = self.kubelet.output
+        self.kubelet.fate[self.home] = lambda *_: waiting("ContainerCreating")
+        self.operator.install(self, self.releases[version], version)
+        until("the operator's new Pod", lambda: "ContainerCreating" in json.dumps(self.get("Pod", self.home)))
+        yield
+        del self.kubelet.fate[self.home]
+        until("the operator's new process", lambda: self.kubelet.output is not before)
+
     def wait_operator(self):
         self.wait_log(self.operator.WORKING)
 
@@ -154,6 +166,7 @@ class Lab:
         self.is_operator_changed = False
         self.cluster.call("DELETE", self.cluster.path(f"Deployment/{self.deployment}", self.home))
         until("the operator to end", lambda: not self.cluster.items("Pod", self.home))
+        self.cluster.call("DELETE", self.cluster.path("Lease", self.home))  # The next one need not wait for it to lapse.
 
     def wait_operator_crash(self):
         until("the operator's crash loop", lambda: "CrashLoopBackOff" in json.dumps(self.get("Pod", self.home)))

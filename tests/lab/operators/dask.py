@@ -104,7 +104,7 @@ def memory_ignored(lab):
         lab.wait("DaskCluster", f'last-handled-configuration":"[^ ]*{memory}[^ ]*\\\\n"')
 
 
-@fault(story="A DaskCluster was copied from another. It stays Pending, and no client reaches it.",
+@fault(story="A DaskCluster was copied from another. It says Running, and no client reaches it.",
        cause="Its Service still selects dask.org/cluster-name=etl-staging, which no Pod has.",
        ask=RESOURCE, object=["DaskCluster/etl", "Service/etl-scheduler"], mentions=["etl-staging"])
 def service_selects_nothing(lab):

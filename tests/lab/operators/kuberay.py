@@ -5,12 +5,14 @@ from stage import fault, pods
 VERSIONS = "1.4.0", "1.5.0"
 IMAGE = "quay.io/kuberay/operator"
 DEPLOYMENT = "ray-system/kuberay-operator"
-WORKING = 'Starting workers.*"raycluster"'
+WORKING = "controllers.RayCluster.*Starting workers"
 RESOURCE = "raycluster/train"
 RAY = "rayproject/ray:2.46.0"
 
 
 def install(lab, release, version):
+    lab.kustomize(release / "source/config/crd")
+    lab.wait("CustomResourceDefinition", '"type":"Established","status":"True"', 3)
     lab.kustomize(release / "source/config/default", ("namespace: default", "namespace: ray-system"),
                   (f"{IMAGE}:.*", f"{IMAGE}:v{version}"))
 

@@ -2,7 +2,7 @@
 
 from stage import fault, pods
 
-VERSIONS = ("0.15.0",)
+VERSIONS = "0.15.0", "0.15.1"
 IMAGE = "registry.k8s.io/kueue/kueue"
 DEPLOYMENT = "kueue-system/kueue-controller-manager"
 WORKING = 'Starting workers.*"job"'
@@ -15,8 +15,8 @@ def install(lab, release, version):
     lab.helm("kueue", release / "source/charts/kueue", f"{image}.repository={IMAGE}", f"{image}.tag=v{version}",
              f"{gate}.name=VisibilityOnDemand", f"{gate}.enabled=false")
     # The lab's API server has no certificates for aggregation, so the visibility API is off.
-    for version in "v1beta1", "v1beta2":
-        lab.delete(f"APIService/{version}.visibility.kueue.x-k8s.io")
+    for api in "v1beta1", "v1beta2":
+        lab.delete(f"APIService/{api}.visibility.kueue.x-k8s.io")
 
 
 def queues(lab, flavor=None, flavor_spec=None, **spec):
@@ -124,14 +124,14 @@ def flavor_fits_no_node(lab):
     lab.wait("Event", "FailedScheduling")
 
 
-@fault(story="An admitted Job gets no Pod.",
-       cause="Kueue was scaled to 0, and its webhook for Pods refuses every new one while it is down.",
-       ask="job/render", object=["Job/render", "*/kueue-controller-manager", "*/kueue-webhook-service", "*/kueue-mutating-*"],
-       mentions=["kueue-webhook-service"])
-def webhook_down(lab):
+@fault(story="A Job stays suspended, though the Job before it is gone.",
+       cause="Kueue was scaled to 0 for maintenance, and left so.",
+       ask="job/render", object=["Deployment/kueue-controller-manager"], mentions=["kueue-controller-manager"])
+def scaled_to_zero(lab):
     active(lab)
-    job(lab)
+    job(lab, "first", cpu="4")
     lab.wait("Job", '"ready":1')
+    job(lab)
+    lab.wait("Workload", "insufficient unused quota")
     lab.scale_operator_to_zero()
-    lab.delete("Pod")
-    lab.wait("Event", "failed calling webhook")
+    lab.delete("Job/first?propagationPolicy=Background")

@@ -2,7 +2,7 @@
 
 from stage import fault
 
-VERSIONS = ("2.18.0",)
+VERSIONS = "2.17.2", "2.18.0"
 IMAGE = "rabbitmqoperator/cluster-operator"
 DEPLOYMENT = "rabbitmq-system/rabbitmq-cluster-operator"
 WORKING = "Starting workers"
