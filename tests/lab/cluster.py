@@ -11,7 +11,7 @@ import urllib.error
 import urllib.request
 
 
-def until(what, condition, seconds=120):
+def until(what, condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:

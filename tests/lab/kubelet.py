@@ -20,6 +20,8 @@ import urllib.parse
 import urllib.request
 from datetime import datetime, timedelta, timezone
 
+from cluster import until
+
 NODE = "node-1"
 POD_NETWORK = "198.18.0.1/24"
 
@@ -79,7 +81,7 @@ class Kubelet:
                        "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady",
                                        "lastHeartbeatTime": now(), "lastTransitionTime": now()}]}})
         self.write("PATCH", f"Node/{NODE}", None, {"spec": {"taints": None}})
-        self.write("POST", "Lease", "kube-node-lease", {"metadata": {"name": NODE}})
+        until("the namespace of Nodes' Leases", lambda: self.write("POST", "Lease", "kube-node-lease", {"metadata": {"name": NODE}}))
         for job in server.serve_forever, self.work:
             threading.Thread(target=job, daemon=True).start()
 

@@ -9,6 +9,7 @@ DEPLOYMENT = "dask-system/dask-kubernetes-operator"
 WORKING = "Initial authentication has finished"
 RESOURCE = "daskcluster/etl"
 DASK = "ghcr.io/dask/dask:2025.7.0"
+HANDLED = "kopf.zalando.org/last-handled-configuration"
 
 
 def install(lab, release, version):
@@ -27,19 +28,29 @@ def cluster(lab, **changes):
     lab.apply("DaskCluster", "etl", spec=spec("etl", **changes))
 
 
-def running(lab):
-    cluster(lab)
-    lab.wait("Deployment", '"availableReplicas":1', 2)
+def create(lab, **changes):
+    cluster(lab, **changes)
+    lab.wait("DaskWorkerGroup", HANDLED)
+    lab.wait("DaskCluster", f"{HANDLED}[^ ]*phase")
+    # Two handlers race to set the phase, and Pending may win for good. The Service's, which sets Running, is made to run again.
+    lab.wait("Service", HANDLED)
+    lab.edit("Service/etl-scheduler", lambda thing: thing["metadata"]["annotations"].pop(HANDLED))
+    lab.wait("Service", HANDLED)
     lab.wait("DaskCluster", '"phase":"Running"')
+
+
+def running(lab):
+    create(lab)
+    lab.wait("Deployment", '"availableReplicas":1', 2)
 
 
 def healthy(lab):
     lab.slow_start()
-    cluster(lab)
+    create(lab)
     lab.wait("Pod", "ContainerCreating", 2)
     yield "starting"
     lab.finish_start()
-    running(lab)
+    lab.wait("Deployment", '"availableReplicas":1', 2)
     yield "running"
     lab.slow_start()
     cluster(lab, replicas=3)
@@ -66,7 +77,7 @@ def pod_security(lab):
 def secret_key_renamed(lab):
     lab.apply("Secret", "s3", stringData={"accessKey": "made-up"})
     env = [{"name": "AWS_ACCESS_KEY_ID", "valueFrom": {"secretKeyRef": {"name": "s3", "key": "access-key"}}}]
-    cluster(lab, replicas=2, worker=pods("worker", DASK, {"env": env}))
+    create(lab, replicas=2, worker=pods("worker", DASK, {"env": env}))
     lab.wait("Pod", "CreateContainerConfigError", 2)
     lab.wait("Deployment/etl-scheduler", '"availableReplicas":1')
 
@@ -75,9 +86,8 @@ def secret_key_renamed(lab):
        cause="They are started with --nprocs, an option that Dask no longer has. Only their log says so.",
        ask=RESOURCE, object=["DaskCluster/etl", "*/etl-default-worker-*"], mentions=["--nprocs"])
 def workers_crash(lab):
-    cluster(lab, replicas=0, worker=pods("worker", DASK, {"args": ["dask-worker", "--nprocs", "2"]}))
+    create(lab, replicas=0, worker=pods("worker", DASK, {"args": ["dask-worker", "--nprocs", "2"]}))
     lab.wait("Deployment/etl-scheduler", '"availableReplicas":1')
-    lab.wait("DaskWorkerGroup", "last-handled-configuration")
     lab.play_crash("Usage: dask-worker [OPTIONS] [SCHEDULER] [PRELOAD_ARGV]...", "Try 'dask-worker --help' for help.", "",
                    "Error: No such option: --nprocs", code=2)
     lab.edit("DaskCluster/etl", lambda thing: thing["spec"]["worker"].update(replicas=2))
@@ -98,17 +108,17 @@ def node_port_taken(lab):
        cause="The operator has no handler for such a change, and leaves the workers' Deployments as they were.",
        ask=RESOURCE, object=["DaskCluster/etl", "DaskWorkerGroup/etl-default", "*/etl-default-worker-*"], mentions=["8Gi", "2Gi"])
 def memory_ignored(lab):
-    for memory in "2Gi", "8Gi":
-        cluster(lab, worker=pods("worker", DASK, {"resources": {"limits": {"memory": memory}}}))
-        lab.wait("Deployment", '"availableReplicas":1', 2)
-        lab.wait("DaskCluster", f'last-handled-configuration":"[^ ]*{memory}[^ ]*\\\\n"')
+    create(lab, worker=pods("worker", DASK, {"resources": {"limits": {"memory": "2Gi"}}}))
+    lab.wait("Deployment", '"availableReplicas":1', 2)
+    cluster(lab, worker=pods("worker", DASK, {"resources": {"limits": {"memory": "8Gi"}}}))
+    lab.wait("DaskCluster", HANDLED + r'":"(\\.|[^"\\])*8Gi')
 
 
 @fault(story="A DaskCluster was copied from another. It says Running, and no client reaches it.",
        cause="Its Service still selects dask.org/cluster-name=etl-staging, which no Pod has.",
        ask=RESOURCE, object=["DaskCluster/etl", "Service/etl-scheduler"], mentions=["etl-staging"])
 def service_selects_nothing(lab):
-    cluster(lab, service={"selector": {"dask.org/cluster-name": "etl-staging", "dask.org/component": "scheduler"}})
+    create(lab, service={"selector": {"dask.org/cluster-name": "etl-staging", "dask.org/component": "scheduler"}})
     lab.wait("Deployment", '"availableReplicas":1', 2)
 
 
