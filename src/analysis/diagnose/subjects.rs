@@ -103,7 +103,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// Steps from each resource that is in trouble to what it names, for as long as that is in trouble too.
+/// Steps from each resource that is in trouble to what it names, for as long as that is in trouble or at rest.
 fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>, target: Option<&ObjectKey>) {
     // One that was asked about and says nothing may be waiting as well.
     let may_wait =
@@ -122,7 +122,9 @@ fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>, target: Option
             if known.contains(&named.key) || !can_head(&named.key.kind) {
                 continue;
             }
-            if view.get(&named.key).object().is_some_and(|found| found.health.is_troubled()) {
+            if view.get(&named.key).object().is_some_and(|found| {
+                found.health.is_troubled() || (found.health.is_at_rest() && !found.kind().is_built_in())
+            }) {
                 let family =
                     OwnerIndex::survey(view, named.key.namespace.as_deref(), Reach::OneFamily).family(view, &named.key);
                 known.extend(family.own().map(|object| object.key.clone()));

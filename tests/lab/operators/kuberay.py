@@ -82,7 +82,7 @@ def no_gpu(lab):
 
 @fault(story="Ray was updated to 2.47.0. The cluster is ready, and still runs the old version.",
        cause="KubeRay does not replace the Pods of a RayCluster when its templates change. Delete the Pods.",
-       ask=RESOURCE, object=["RayCluster/train", "Pod/train-*"], mentions=["2.47.0", "2.46.0"])
+       ask=RESOURCE, object=["RayCluster/train", "Pod/train-*"], mentions=["2.47.0", "2.46.0"], after=130)
 def image_ignored(lab):
     running(lab)
     seen = lab.count_log(f'"{lab.namespace}"')

@@ -78,7 +78,7 @@ def flavor_missing(lab):
 
 @fault(story="A Job stays suspended in an empty queue.",
        cause="It asks for 6 CPUs, and the ClusterQueue can never give more than 4.",
-       ask="job/render", object=[*JOB, "ClusterQueue/*-pool"], mentions=["cpu", "maximum capacity"])
+       ask="job/render", object=[*JOB, "ClusterQueue/*-pool"], mentions=["cpu", "maximum capacity"], after=610)
 def larger_than_quota(lab):
     active(lab)
     job(lab, cpu="6")
@@ -87,7 +87,7 @@ def larger_than_quota(lab):
 
 @fault(story="Since Jobs got requests for memory, they stay suspended.",
        cause="The ClusterQueue covers only cpu, so it admits nothing that asks for memory.",
-       ask=RESOURCE, object=[*JOB, "ClusterQueue/*-pool", "LocalQueue/batch"], mentions=["memory"])
+       ask=RESOURCE, object=[*JOB, "ClusterQueue/*-pool", "LocalQueue/batch"], mentions=["memory"], after=610)
 def resource_not_covered(lab):
     active(lab)
     job(lab, memory="1Gi")
@@ -107,7 +107,7 @@ def queue_left_on_hold(lab):
 
 @fault(story="A Job stays suspended, though its queues are active and empty.",
        cause="The ClusterQueue's namespaceSelector wants tier=research, which the namespace lacks.",
-       ask="job/render", object=[*JOB, "ClusterQueue/*-pool", "Namespace/*"], mentions=["namespace", "selector"])
+       ask="job/render", object=[*JOB, "ClusterQueue/*-pool", "Namespace/*"], mentions=["namespace", "selector"], after=610)
 def namespace_not_selected(lab):
     queues(lab, namespaceSelector={"matchLabels": {"tier": "research"}})
     lab.wait("LocalQueue", '"status":"True","type":"Active"')

@@ -22,14 +22,16 @@ impl Rule for ChangeIgnored {
                 is not working on it.",
             found: "From an image of the same repository with another tag, or an amount of memory, CPU or storage, in \
                 the spec and in the Pod templates below. At once if the operator says that it has handled the \
-                spec, and otherwise after 2 minutes.",
+                spec, and otherwise after 2 minutes. From `replicas` above the `maxReplicas` beside it.",
             action: "See in the operator's manual whether the field can change. If not, change the child too, or create \
                 the resource again.",
         }
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
-        context.resources().filter_map(|resource| finding(context, resource)).collect()
+        let target = context.resources().filter(|resource| context.scope.target() == Some(&resource.key));
+        let capped = target.filter_map(|resource| capped(context, resource));
+        context.resources().filter_map(|resource| finding(context, resource)).chain(capped).collect()
     }
 }
 
@@ -49,7 +51,7 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
     let stamps: Vec<_> =
         context.below(&resource.key).filter_map(|member| Some(member.lookup.object()?.content_stamp())).collect();
     let unmet = context.view.memo((&resource.key, resource.content_stamp(), stamps), || spec::unmet(context, resource));
-    let Unmet { field, wanted, actual, child } = Option::clone(&unmet)?;
+    let unmet = Option::clone(&unmet)?;
     let changed = last_write(context, resource, "spec");
     let is_answered = resource.observed_generation == resource.generation
         || desired::recorded(resource).iter().any(|record| matches!(record.source, DesiredSource::Handled { .. }));
@@ -61,11 +63,8 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
     if !is_overdue || facts::lag(context, resource).is_some() || !facts::switches(context, resource).is_empty() {
         return None;
     }
-    let name = resource.key.short();
-    let summary = format!(
-        "{name} asks for {wanted} in {field}, but {} still has {actual}, and the operator shows no work on it.",
-        child.key.short()
-    );
+    let summary = format!("{} {unmet}, and the operator shows no work on it.", resource.key.short());
+    let Unmet { field, child, .. } = unmet;
     let next = format!(
         "Some operators apply such a field only when they create a child, or only in a maintenance window. See what its manual says. Otherwise change the child too: {}",
         words::kubectl(context, &["edit"], &child.key)
@@ -78,4 +77,20 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
         waits_on: vec![Goal::Write(child.key.clone()), Goal::Reconcile(resource.key.clone())],
         ..Finding::new(CODE, Severity::Warning, resource.reference(), summary, next)
     })
+}
+
+/// The server takes a spec that contradicts itself, unless its CRD has a rule for that.
+fn capped(context: &Context, resource: &Object) -> Option<Finding> {
+    let (value, mut found) = (context.value(resource), None);
+    spec::walk(&value["spec"], &mut |path, part| {
+        let counts = part["replicas"].as_i64().zip(part["maxReplicas"].as_i64());
+        if let Some((wanted, most)) = counts.filter(|(wanted, most)| wanted > most && *most > 0) {
+            found.get_or_insert((path.field("replicas"), wanted, most));
+        }
+    });
+    let (field, wanted, most) = found?;
+    let summary =
+        format!("{} asks for {wanted} in {field}, but the maxReplicas beside it is {most}.", resource.key.short());
+    let next = "Raise maxReplicas, or ask for fewer.".to_owned();
+    Some(Finding { fields: vec![field], ..Finding::new(CODE, Severity::Warning, resource.reference(), summary, next) })
 }

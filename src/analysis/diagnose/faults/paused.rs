@@ -1,7 +1,10 @@
 //! `paused`: a switch tells the controller to leave an object alone.
 
+use std::sync::Arc;
+
 use crate::analysis::diagnose::facts::last_write;
 use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::trail::references;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::plan::pause::{Switch, SwitchRole};
@@ -20,7 +23,7 @@ impl Rule for Paused {
             code: CODE,
             means: "A switch tells the controller to leave an object alone, and a change waits.",
             found: "From a [known switch](write-safety.md#pausing), or a field that is named like one. It is `info` if \
-                nothing waits.",
+                nothing waits. From a resource that says it is stopped, if the status of one in trouble names it.",
             action: "Resume it, if the reason for the pause is over. `F` does that for a known switch.",
         }
     }
@@ -39,10 +42,35 @@ impl Rule for Paused {
                 findings.push(finding(context, object, switch));
             } else if let Some(switch) = facts::lag(context, object).and_then(|_| suspect(object)) {
                 findings.push(finding(context, object, &switch));
+            } else if !object.kind().is_built_in() && object.health.is_troubled() {
+                findings.extend(awaited_at_rest(context, object));
             }
         }
         findings
     }
+}
+
+/// The resources that are suspended or idle, and that this one's status names as what it waits for.
+fn awaited_at_rest(context: &Context, resource: &Object) -> Vec<Finding> {
+    let said = resource.health.message.as_deref().unwrap_or_default();
+    let named = references::in_words(context.view, resource, said).into_iter();
+    let found = named.filter_map(|named| context.view.get(&named.key).found());
+    let finding = |other: Arc<Object>| {
+        let summary = format!(
+            "{} reports {}, and {} waits for it.",
+            other.key.short(),
+            words::status(&other),
+            resource.key.short()
+        );
+        let next = "Start it again, if the reason for stopping it is over.".to_owned();
+        Finding {
+            related: vec![resource.reference()],
+            identity: Identity::of(&other.key),
+            blocks: vec![Goal::Ready(other.key.clone())],
+            ..Finding::new(CODE, Severity::Warning, other.reference(), summary, next)
+        }
+    };
+    found.filter(|other| other.health.is_at_rest() && !other.kind().is_built_in()).map(finding).collect()
 }
 
 /// On a resource that does wait, a mark that only sounds like a switch is worth naming.

@@ -4,6 +4,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::analysis::diagnose::REACTION;
 use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, liveness};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::words;
@@ -110,10 +111,13 @@ fn is_unbroken(attempt: &RefusedWrite) -> bool {
     if liveness::has_stopped(&attempt.sighting) && !attempt.is_current_reason() {
         return false;
     }
-    if attempt.is_troubled() {
-        return attempt.is_persistent();
-    }
     let span = seen.first.zip(seen.last).map_or(SignedDuration::ZERO, |(first, last)| first.duration_until(last));
+    if attempt.is_troubled() {
+        // An operator that writes a status in quick steps trips over its own cache.
+        let is_burst =
+            seen.first.is_some() && span < REACTION && seen.streak < LONG_RUN && !attempt.is_current_reason();
+        return attempt.is_persistent() && !is_burst;
+    }
     let is_dense = span <= CLOSE.saturating_mul(i32::try_from(seen.count).unwrap_or(i32::MAX));
     let got_through =
         |first: Timestamp| liveness::own_writes(attempt).into_iter().any(|time| !liveness::is_after(Some(first), time));

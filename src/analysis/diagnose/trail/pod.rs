@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::analysis::diagnose::evidence::{Channel, Sighting, errors};
 use crate::analysis::diagnose::trail::container_log::LastWords;
@@ -11,6 +11,7 @@ use crate::analysis::diagnose::trail::{container_log, spec};
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::family::Event;
 use crate::model::fields::FieldPath;
+use crate::model::object::Selector;
 use crate::model::object::quantity::Quantity;
 use crate::model::object::{Condition, GroupKind, Object, ObjectKey, PodProblem, items, text};
 use crate::model::text::shortened;
@@ -238,7 +239,14 @@ impl<'a> PodReading<'a> {
             said.contains(&format!("Insufficient {name}")).then(|| format!("{largest} of {name}"))
         };
         let amounts = words::listed(["memory", "cpu", "ephemeral-storage"].into_iter().filter_map(asked));
-        let asks = if amounts.is_empty() { String::new() } else { format!(". It asks for {amounts}") };
+        let selector = Selector::from_value(&json!({"matchLabels": self.value["spec"]["nodeSelector"]}));
+        let asks = if !amounts.is_empty() {
+            format!(". It asks for {amounts}")
+        } else if said.contains("node affinity/selector") && !selector.is_empty() {
+            format!(". It asks for a Node with {selector}")
+        } else {
+            String::new()
+        };
         let remedy = "Make room for the Pod, or ease its requests, affinity or volume.";
         (format!("Pod {} is {said}{asks}", self.pod.name()), remedy.to_owned())
     }

@@ -1,5 +1,6 @@
 //! The values of a resource's spec beside those of its Pod templates. They are paired by their shape alone.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -22,6 +23,19 @@ pub struct Unmet {
     pub wanted: String,
     pub actual: String,
     pub child: Arc<Object>,
+}
+
+impl fmt::Display for Unmet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "asks for {} in {}, but {} still has {}",
+            self.wanted,
+            self.field,
+            self.child.key.short(),
+            self.actual
+        )
+    }
 }
 
 pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {

@@ -13,8 +13,9 @@ pub use self::named::named_in;
 use crate::analysis::diagnose::evidence::{Channel, Sighting, liveness};
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule, unexplained};
-use crate::analysis::diagnose::trail::pod;
 use crate::analysis::diagnose::trail::pod::Logs;
+use crate::analysis::diagnose::trail::references::Dependency;
+use crate::analysis::diagnose::trail::{pod, references, spec};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Level;
@@ -177,7 +178,8 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
     };
     let said =
         words::statement(&status.said.reason, &status.said.message, room.saturating_sub(more.len()).max(room / 2));
-    let summary = format!("{} reports {said}.{more}", resource.key.short());
+    let field = status.said.message.is_empty().then(|| field_in(context, resource, &status.said.reason)).flatten();
+    let summary = format!("{} reports {said}.{more}{}", resource.key.short(), field.unwrap_or_default());
     let gives_reason = status.is_explained() || logged.is_some();
     let mut finding = if gives_reason {
         let next = format!("Remove the cause that it names. {}", unexplained::where_to_look(context, resource));
@@ -231,6 +233,18 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
         finding.related.push(member.reference());
     }
     finding
+}
+
+/// The reference that a bare reason is about, as `NoMatchingParent` is about a `parentRef`.
+fn field_in(context: &Context, resource: &Object, reason: &str) -> Option<String> {
+    let reason = reason.to_lowercase();
+    let is_meant = |named: &Dependency| {
+        let stem = spec::name_of(&named.field).split(|c: char| c.is_ascii_uppercase()).next().unwrap_or_default();
+        stem.len() > 3 && reason.contains(stem)
+    };
+    let named = references::in_spec(context.view, resource).into_iter().find(is_meant)?;
+    let value = named.field.get(&context.value(resource))?.to_string();
+    Some(format!(" Its {} is {}.", named.field, shortened(&value, LONGEST_SUMMARY / 2)))
 }
 
 /// `1 of 3 instances are unavailable` says how bad it is, and not why.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::trail::pod::{Logs, PodAccount};
-use crate::analysis::diagnose::trail::spec::Unmet;
+
 use crate::analysis::diagnose::trail::{pod, spec};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
@@ -196,12 +196,11 @@ impl<'a> Rollout<'a> {
     /// Many operators pass on no change until the last one has rolled out, even the change that would mend it.
     fn correction(&self) -> Option<String> {
         let resource = self.context.resource_of(&self.workload.key)?;
-        let Unmet { field, wanted, actual, .. } =
-            spec::unmet(self.context, resource).filter(|unmet| unmet.child.key == self.workload.key)?;
-        let (resource, name) = (resource.key.short(), self.workload.key.short());
+        let unmet = spec::unmet(self.context, resource).filter(|unmet| unmet.child.key == self.workload.key)?;
+        let (resource, wanted) = (resource.key.short(), &unmet.wanted);
         let edit = words::kubectl(self.context, &["edit"], &self.workload.key);
         Some(format!(
-            "{resource} asks for {wanted} in {field}, but {name} still has {actual}: its operator may be waiting for this very rollout. If {wanted} is right, put it in the Pod template yourself: {edit}"
+            "{resource} {unmet}: its operator may be waiting for this very rollout. If {wanted} is right, put it in the Pod template yourself: {edit}"
         ))
     }
 
@@ -275,9 +274,13 @@ fn bare_pod(context: &Context, pod: &Object, logs: Logs) -> Option<Finding> {
     })
 }
 
-/// A migration or a hook that fails, or never ends, holds up the update that waits for it. Any other Job is a record.
+/// A migration or a hook that fails, or never ends, holds up the update that waits for it. Any other Job is a record,
+/// unless it is what was asked about.
 fn job(context: &Context, job: &Object, logs: Logs) -> Option<Finding> {
-    let resource = context.resource_of(&job.key).filter(|resource| resource.health.is_troubled())?;
+    let resource = context.resource_of(&job.key).filter(|resource| resource.health.is_troubled());
+    if resource.is_none() && context.scope.target() != Some(&job.key) {
+        return None;
+    }
     let mut pods = facts::pods_of(context, job);
     pods.sort_by_key(|pod| Reverse(pod.created));
     let has_failed = job.health.state == State::Failed;
@@ -296,11 +299,12 @@ fn job(context: &Context, job: &Object, logs: Logs) -> Option<Finding> {
         None => return None,
     };
     let verb = if has_failed { "has failed" } else { "cannot finish" };
-    let summary = format!("{} of {} {verb}: {trouble}.", job.key.short(), resource.key.short());
+    let of = resource.map(|resource| format!(" of {}", resource.key.short())).unwrap_or_default();
+    let summary = format!("{}{of} {verb}: {trouble}.", job.key.short());
     Some(Finding {
         certainty: Certainty::Inferred,
-        related: vec![resource.reference()],
-        identity: Identity::of(&resource.key),
+        related: Vec::from_iter(resource.map(|resource| resource.reference())),
+        identity: resource.and_then(|resource| Identity::of(&resource.key)),
         waits_on: needs(context, job, pod.map(Arc::as_ref)),
         ..Finding::new(CODE, Severity::Warning, job.reference(), summary, next)
     })
