@@ -147,7 +147,9 @@ impl LogRecord<'_> {
         // A time without a zone is read as UTC. Being whole quarter hours from the kubelet's shows that it was not.
         let is_local = |(own, received): &(Timestamp, Timestamp)| {
             let apart = own.duration_until(*received).as_secs().unsigned_abs();
-            apart > 1 && (apart + 1) % 900 <= 2
+            let has_zone =
+                || TIME.first(&self.frame()).is_some_and(|time| time.get("zone").or(time.get("epoch")).is_some());
+            apart > 1 && (apart + 1) % 900 <= 2 && !has_zone()
         };
         own.zip(received).filter(is_local).map(|(_, received)| received).or(own).or(received)
     }

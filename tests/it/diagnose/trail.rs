@@ -283,3 +283,38 @@ fn an_unavailable_api_explains_the_status_that_names_it() {
     assert_eq!(alarms("False")[0].code.0, "api-unavailable");
     assert_eq!(alarms("True")[0].code.0, "reported-failure");
 }
+
+#[test]
+fn a_version_that_only_some_workloads_got_is_an_ignored_change() {
+    let rack = |name: &str, tag: &str, written: &str| {
+        format!(
+            "{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: {name}, {OWNED}, managedFields: [
+                {{manager: op, operation: Update, time: {written}, fieldsV1: {{'f:spec': {{'f:replicas': {{}}}}}}}}]}},
+              spec: {{replicas: 1, template: {{spec: {{containers: [{{name: c, image: 'db:{tag}'}}]}}}}}},
+              status: {{replicas: 1, readyReplicas: 1, availableReplicas: 1, updatedReplicas: 1}}}}"
+        )
+    };
+    let (all, behind) = (thing("version: 4.2.0", ""), rack("west", "4.1.0", LONG_AGO));
+    first(&[&all, &rack("east", "4.2.0", LONG_AGO), &behind], "change-ignored", "t", &["west", "db:4.1.0"]);
+    none(&[&all, &rack("east", "4.2.0", "'2030-01-01T11:55:00Z'"), &behind], "change-ignored");
+    let pinned = thing("version: 4.2.0, west: {version: 4.1.0}", "");
+    none(&[&pinned, &rack("east", "4.2.0", LONG_AGO), &behind], "change-ignored");
+}
+
+#[test]
+fn a_pod_that_has_ended_counts_only_if_it_was_the_last() {
+    let thing = thing("", &ready("False", "Failed", "there is no backup"));
+    let ended = "phase: Failed, containerStatuses: [{name: c, state: {terminated: {exitCode: 137}}}]";
+    let ended = pod(OWNED, "restartPolicy: Never", ended);
+    first(&[&thing, &ended], "rollout-stuck", "p", &["137", "Never"]);
+    let running = "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}";
+    let other = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: q, {OWNED}}}, {running}}}");
+    none(&[&thing, &ended, &other], "rollout-stuck");
+}
+
+#[test]
+fn a_stopped_resource_is_the_cause_for_one_that_names_it() {
+    let queue = "{apiVersion: x.example/v1, kind: Queue, metadata: {name: pool}, status: {phase: Stopped}}";
+    first(&[&thing("", &ready("False", "Inadmissible", "Queue pool is inactive")), queue], "paused", "pool", &[]);
+    none(&[&thing("queueName: pool", &ready("False", "Failed", "the disk is full")), queue], "paused");
+}

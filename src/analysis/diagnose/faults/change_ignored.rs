@@ -22,7 +22,7 @@ impl Rule for ChangeIgnored {
                 is not working on it.",
             found: "From an image of the same repository with another tag, or an amount of memory, CPU or storage, in \
                 the spec and in the Pod templates below. At once if the operator says that it has handled the \
-                spec, and otherwise after 2 minutes. From `replicas` above the `maxReplicas` beside it.",
+                spec, and otherwise after 2 minutes. From a `version` that only some workloads have, 10 minutes after the last got it. From `replicas` above the `maxReplicas` beside it.",
             action: "See in the operator's manual whether the field can change. If not, change the child too, or create \
                 the resource again.",
         }
@@ -50,7 +50,9 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
     }
     let stamps: Vec<_> =
         context.below(&resource.key).filter_map(|member| Some(member.lookup.object()?.content_stamp())).collect();
-    let unmet = context.view.memo((&resource.key, resource.content_stamp(), stamps), || spec::unmet(context, resource));
+    let minute = context.view.now().as_second() / 60;
+    let unmet =
+        context.view.memo((&resource.key, resource.content_stamp(), stamps, minute), || spec::unmet(context, resource));
     let unmet = Option::clone(&unmet)?;
     let changed = last_write(context, resource, "spec");
     let is_answered = resource.observed_generation == resource.generation

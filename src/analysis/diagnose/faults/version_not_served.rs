@@ -7,12 +7,14 @@ use crate::analysis::definitions::kind_of;
 use crate::analysis::desired::{Manifest, Manifests};
 use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, attribute};
 use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::operator::Operator;
 use crate::analysis::drift::{CrdAnalysis, Examined, Flag, Hit, check_first, crds_in, flags};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom, Severity, listed};
 use crate::analysis::logs::Level;
 use crate::analysis::plan::Repair;
 use crate::analysis::store::{Origin, View};
 use crate::model::fields::FieldPath;
+use crate::model::object::Replicas;
 use crate::model::object::{GroupKind, Object, split_api_version, text};
 use crate::model::refusal::{Named, RefusalKind};
 use crate::model::schema::Crd;
@@ -232,8 +234,9 @@ fn refused(attempt: &RefusedWrite) -> Judgement {
     if !attempt.is_troubled() && (is_remark || !attempt.is_persistent()) {
         return Err("operators look for optional kinds, and the resource is well");
     }
+    let is_running = |operator: &Operator| Replicas::of(&attempt.context.value(&operator.workload)).ready > 0;
     let is_of_another_project = |resource: &Arc<Object>| {
-        let runs = attempt.context.operator_of(&resource.key).is_some_and(|one| !one.workload.health.is_troubled());
+        let runs = attempt.context.operator_of(&resource.key).is_some_and(|one| is_running(&one));
         runs && named.group.as_deref().is_some_and(|group| group != &*resource.kind().group)
     };
     if attempt.is_shared && !attempt.is_persistent() && attempt.resource.as_ref().is_some_and(is_of_another_project) {
@@ -270,6 +273,10 @@ fn refused(attempt: &RefusedWrite) -> Judgement {
     };
     let instead = offer.map(|offer| format!(": it has {offer}")).unwrap_or_default();
     let summary = format!("{writer} uses {asked}, which this cluster does not serve{instead}");
+    // An operator that cannot watch a kind does not start, whichever resource was asked about.
+    let operator = attempt.resource.as_ref().and_then(|resource| attempt.context.operator_of(&resource.key));
+    let stopped = operator.filter(|operator| attempt.is_shared && !is_running(operator));
+    let object = stopped.map_or_else(|| attempt.reference(), |operator| Ok(operator.object.clone()))?;
     // A dump has only the kinds that were dumped.
     let is_confirmed = view.origin() == Origin::Cluster;
     Ok(Finding {
@@ -279,7 +286,7 @@ fn refused(attempt: &RefusedWrite) -> Judgement {
             .into_iter()
             .collect(),
         identity: Identity::of((name, &named.group, &named.version)),
-        ..Finding::new(CODE, Severity::Error, attempt.reference()?, summary, next)
+        ..Finding::new(CODE, Severity::Error, object, summary, next)
     })
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::analysis::diagnose::Context;
+use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::family::pod_spec_path;
 use crate::model::fields::{FieldPath, Segment};
 use crate::model::object::quantity::Quantity;
@@ -176,10 +177,35 @@ pub fn unmet(context: &Context, resource: &Object) -> Option<Unmet> {
         (is_main && !containers(pod).any(has)).then(|| Unmet { field, wanted, actual, child: child.clone() })
     };
     image
+        .or_else(|| half_done(context, spec, &templates))
         .or_else(|| in_containers(spec, &templates))
         .or_else(|| amount("memory"))
         .or_else(|| amount("cpu"))
         .or_else(|| storage(context, resource, spec))
+}
+
+/// A version that one workload got long ago, while another that runs the same program has not.
+fn half_done(context: &Context, spec: &Value, templates: &[(Arc<Object>, Value)]) -> Option<Unmet> {
+    let wanted = spec["version"].as_str().filter(|version| version.len() > 2)?;
+    let mains = || templates.iter().map(|(child, pod)| (child, text(&pod["containers"][0]["image"])));
+    let tag = |image: &'_ str| image.get(repository(image).len() + 1..).unwrap_or_default().to_owned();
+    let (_, done) = mains().find(|(_, image)| tag(image).contains(wanted))?;
+    let is_behind = |image: &str| {
+        // The spec may keep a part on another version.
+        repository(image) == repository(done)
+            && !image.contains(wanted)
+            && !image.contains('@')
+            && !spec.to_string().contains(&tag(image))
+    };
+    let (child, actual) = mains().find(|(_, image)| is_behind(image))?;
+    let moved = mains().filter_map(|(child, _)| last_write(context, child, "spec")).max();
+    let unmet = || Unmet {
+        field: FieldPath::of(["spec", "version"]),
+        wanted: wanted.to_owned(),
+        actual: actual.to_owned(),
+        child: child.clone(),
+    };
+    (moved.is_some() && is_older(context, moved, PROGRESS_DEADLINE)).then(unmet)
 }
 
 /// The one size of a volume in the spec, if no claim below is as large.

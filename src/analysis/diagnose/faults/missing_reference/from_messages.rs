@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::Absences;
 use crate::analysis::diagnose::evidence::errors;
-use crate::analysis::diagnose::facts::{is_older, last_write};
+use crate::analysis::diagnose::facts::{had_time_to_react, last_write};
 use crate::analysis::diagnose::trail::references::Dependency;
 use crate::analysis::diagnose::trail::{references, spec};
-use crate::analysis::diagnose::{Context, REACTION, words};
+use crate::analysis::diagnose::{Context, words};
 use crate::analysis::family::{self, Need};
 use crate::analysis::finding::{Evidence, Goal, ReadFrom, Severity};
 use crate::model::fields::FieldPath;
@@ -99,8 +99,8 @@ fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> 
     // What a resource refers to may be created a moment after it. One with no status is judged only when it is asked about.
     let is_judged = match object.health.state {
         _ if object.kind().is_built_in() => false,
-        State::Failed => true,
-        State::Progressing => is_older(context, last_write(context, object, "spec"), REACTION),
+        State::Failed | State::Progressing => true,
+
         State::Unreported => context.scope.target() == Some(&object.key) && !object.health.is_at_rest(),
         State::Ready if context.scope.target() == Some(&object.key) => {
             return family::dependencies(context.view, object);
@@ -115,7 +115,12 @@ fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> 
             || field.ends_with("Ref")
             || field.ends_with("ClassName")
     };
-    named.into_iter().filter(is_sure).map(|named| (named.key, named.field)).collect()
+    let is_due = |named: &Dependency| {
+        object.health.state == State::Failed
+            || (context.view.get_metadata(&named.key).is_absent()
+                && had_time_to_react(context, last_write(context, object, "spec")))
+    };
+    named.into_iter().filter(is_sure).filter(is_due).map(|named| (named.key, named.field)).collect()
 }
 
 /// A name that a cluster-wide resource gives has no namespace of its own, so its operator looks in the one that it runs in.

@@ -18,6 +18,7 @@ use crate::model::refusal::Refusal;
 use crate::model::schema::ServiceRef;
 use crate::model::text::{Pattern, names_in, shortened};
 
+static PANICS: Pattern = Pattern::new(r"\bpanic|NullPointerException");
 static WAITS: Pattern = Pattern::new(r"(?i)\bwait|not (?:yet|ready)|in progress|pending");
 
 /// The operator's most telling words about a resource that is troubled or held, and not only from before a time.
@@ -134,9 +135,15 @@ fn repeated(context: &Context, resource: &Object) -> Option<Finding> {
     if answered.max(changed) > Some(last) {
         return None;
     }
-    let (severity, next) = match resource.observed_generation.is_none() && changed > answered {
-        true => (Severity::Warning, "Remove that cause. The status does not show it, and may describe an older spec."),
-        false => (Severity::Info, "No change is seen to be waiting. Remove that cause before the next one."),
+    let (severity, next) = if resource.observed_generation.is_none() && changed > answered {
+        (Severity::Warning, "Remove that cause. The status does not show it, and may describe an older spec.")
+    } else if PANICS.is_in(&complaint.seen.said) {
+        (
+            Severity::Warning,
+            "That is a fault in the operator. Look for a release that mends it, or go back to the last one.",
+        )
+    } else {
+        (Severity::Info, "No change is seen to be waiting. Remove that cause before the next one.")
     };
     Some(finding(context, resource, complaint, severity, "keeps failing with", next))
 }

@@ -259,12 +259,31 @@ fn bare_pod(context: &Context, pod: &Object, logs: Logs) -> Option<Finding> {
         let is_waiting = pod.health.state == State::Progressing && resource.health.is_troubled();
         is_waiting && is_older(context, facts::unready_since(context, pod), PROGRESS_DEADLINE)
     };
-    let severity = if facts::is_broken(context, pod) {
+    // One Pod that has ended is a record. With none left, it is why the resource has failed.
+    let has_ended = |pod: &Object| pod.health.pod_problem() == Some(PodProblem::Ended);
+    let was_last = || {
+        let is_judged = resource.health.state == State::Failed
+            && (!resource.is_one_off() || context.scope.target() == Some(&resource.key));
+        is_judged && has_ended(pod) && facts::pods_of(context, resource).iter().all(|other| has_ended(other))
+    };
+    let severity = if facts::is_broken(context, pod) || was_last() {
         Severity::Error
     } else {
         has_waited_long().then_some(Severity::Warning)?
     };
-    let PodAccount { trouble, remedy } = pod::account(context, pod, logs);
+    let PodAccount { trouble, mut remedy } = pod::account(context, pod, logs);
+    if has_ended(pod) && context.value(pod)["spec"]["restartPolicy"] == "Never" {
+        remedy += "\nIts restartPolicy is Never, so only a new Pod can run again.";
+    } else if resource.generation > Some(1)
+        && pod.created.is_some()
+        && pod.created < last_write(context, resource, "spec")
+    {
+        let delete = words::kubectl(context, &["delete"], &pod.key);
+        remedy += &format!(
+            "\nThe Pod is older than the last change of {}, and operators often replace none while one is not ready. If that change mends it, delete the Pod, which loses what it holds outside its claims: {delete}",
+            resource.key.short()
+        );
+    }
     let summary = format!("{} does not become ready: {trouble}.", resource.key.short());
     Some(Finding {
         evidence: words::warnings(context, pod),
