@@ -20,7 +20,7 @@ rules:
   resources: ["*"]
   verbs: [get, list, watch]
 - apiGroups: [""]
-  resources: [persistentvolumes, podtemplates]
+  resources: [nodes, persistentvolumes, podtemplates]
   verbs: [get, list, watch]
 # Asks whether an operator still lacks a right. It stores nothing.
 - apiGroups: [authorization.k8s.io]
