@@ -5,6 +5,10 @@ use std::collections::{HashMap, HashSet};
 use crate::analysis::diagnose::words;
 use crate::analysis::finding::{Finding, Identity};
 use crate::model::object::ObjectRef;
+use crate::model::text::shortened;
+
+/// In bytes. The evidence has what is cut.
+const LONGEST_SUMMARY: usize = 500;
 
 /// Adds what another kind of evidence shows. A fault that is known already only gains that evidence.
 pub(super) fn join(known: &mut Vec<Finding>, more: Vec<Finding>) {
@@ -74,6 +78,7 @@ fn finished(finding: Finding, mut others: Vec<ObjectRef>) -> Finding {
         [one] => finding.summary += &format!(" The same goes for {one}."),
         many => finding.summary += &format!(" The same goes for {} more objects.", many.len()),
     }
+    finding.summary = shortened(&finding.summary, LONGEST_SUMMARY);
     others.append(&mut finding.related);
     others.extend(finding.chain().map(|(_, effect)| effect.object.clone()));
     let mut seen = HashSet::from([finding.object.clone()]);

@@ -98,8 +98,24 @@ impl<'a> Scope<'a> {
             Self::Namespace { namespace, selector } => everything(view, namespace.as_deref(), selector),
             Self::Release { namespace } => return families_of(view, &affected(view, manifests, namespace.as_deref())),
         }?;
+        if let Some(target) = self.target().and_then(|key| view.get(key).found()) {
+            add_hooks(view, &mut subjects.families, &target);
+        }
         add_dependencies(view, &mut subjects.families, self.target());
         Some(subjects)
+    }
+}
+
+/// The Jobs in trouble that are hooks of an object's Helm release.
+fn add_hooks(view: &View, families: &mut Vec<Cow<Family>>, object: &Object) {
+    let Some((release, namespace)) = helm::release_name(object).zip(object.namespace()) else { return };
+    let jobs = view.sweep(Query::new(GroupKind::new("batch", "Job"), Some(namespace)).metadata()).objects;
+    let hooks =
+        jobs.iter().filter(|job| helm::is_hook(job) && helm::release_or_hook_of(job).as_ref() == Some(&release));
+    for hook in hooks.take(MOST_FOLLOWED).filter_map(|hook| view.get(&hook.key).found()) {
+        if hook.health.is_troubled() && families.iter().all(|family| family.member(&hook.key).is_none()) {
+            families.push(Cow::Owned(Family::of(view, &hook.key)));
+        }
     }
 }
 

@@ -318,3 +318,32 @@ fn a_stopped_resource_is_the_cause_for_one_that_names_it() {
     first(&[&thing("", &ready("False", "Inadmissible", "Queue pool is inactive")), queue], "paused", "pool", &[]);
     none(&[&thing("queueName: pool", &ready("False", "Failed", "the disk is full")), queue], "paused");
 }
+
+#[test]
+fn a_count_or_a_setting_that_no_pod_took_is_an_ignored_change() {
+    let well = ready("True", "Running", "");
+    let child = format!(
+        "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: db, {OWNED}}}, spec: {{replicas: 1, template: {{spec: {{}}}}}},
+          status: {{replicas: 1, readyReplicas: 1, availableReplicas: 1, updatedReplicas: 1}}}}"
+    );
+    first(&[&thing("replicas: 3", &well), &child], "change-ignored", "t", &["3 in .spec.replicas"]);
+    none(&[&thing("replicas: 3, autoscaler: {min: 1}", &well), &child], "change-ignored");
+    first(&[&thing("group: {replicas: 8, maxReplicas: 5}", &well)], "change-ignored", "t", &["maxReplicas"]);
+
+    let map = format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: conf, {OWNED}, managedFields: [
+            {{manager: op, operation: Update, time: {LONG_AGO}, fieldsV1: {{'f:data': {{'f:a': {{}}}}}}}}]}}}}"
+    );
+    let pod = |mount: &str, started: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: p, {OWNED}}},
+              spec: {{volumes: [{{name: v, configMap: {{name: conf}}}}], containers: [{{name: c, volumeMounts: [{{name: v, {mount}}}]}}]}},
+              status: {{phase: Running, conditions: [{{type: Ready, status: 'True'}}],
+                        containerStatuses: [{{name: c, ready: true, state: {{running: {{startedAt: '2030-01-01T{started}Z'}}}}}}]}}}}"
+        )
+    };
+    let thing = thing("", &well);
+    first(&[&thing, &map, &pod("subPath: a", "08:00:00")], "change-ignored", "conf", &["Pod p"]);
+    none(&[&thing, &map, &pod("subPath: a", "09:01:00")], "change-ignored");
+    none(&[&thing, &map, &pod("mountPath: /a", "08:00:00")], "change-ignored");
+}

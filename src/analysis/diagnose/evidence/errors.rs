@@ -104,6 +104,10 @@ impl BySubject {
             let tagged = self.tagged.get(&key).into_iter().flatten();
             let tagged = tagged.filter(|(field, error)| subjects::is_field_for(field, &error.seen, resource));
             found.extend(tagged.map(|(_, error)| error).filter(fits));
+            // A field that is named after the kind may give the name alone.
+            let bare = self.tagged.get(&resource.name().replace('.', "-")).into_iter().flatten();
+            let bare = bare.filter(|(field, _)| field.eq_ignore_ascii_case(&resource.kind().kind));
+            found.extend(bare.map(|(_, error)| error).filter(fits).filter(is_placed));
         }
         if resource.health.is_troubled() || context.scope.target() == Some(&resource.key) {
             // One whose fields may name a resource of this kind is that one's.

@@ -62,9 +62,15 @@ impl RefusedWrite<'_> {
         let is_reported = matches!(self.sighting.channel, Channel::Event { .. } | Channel::Status { .. });
         let creates =
             self.kind.as_ref().is_none_or(|kind| matches!(&*kind.kind, "Pod" | "Job" | "PersistentVolumeClaim"));
-        self.holder
-            .as_ref()
-            .filter(|holder| is_reported && creates && matches!(&*holder.kind().group, "apps" | "batch"))
+        let is_workload = |object: &&Arc<Object>| matches!(&*object.kind().group, "apps" | "batch");
+        let holder = self.holder.as_ref().filter(|_| is_reported && creates)?;
+        // A resource may quote its workload, whose Pods are named after it.
+        let quoted = || {
+            let name = self.refusal().object.name.as_deref()?.strip_suffix('-')?;
+            let below = self.context.below(&holder.key).filter_map(|member| member.lookup.object());
+            below.filter(is_workload).find(|workload| workload.name() == name)
+        };
+        Some(holder).filter(is_workload).or_else(quoted)
     }
 
     /// The object whose health shows whether the refusal still matters.

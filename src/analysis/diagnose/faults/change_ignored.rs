@@ -1,14 +1,19 @@
 //! `change-ignored`: the operator is done with a change of the spec, and the children do not have it.
 
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
 use crate::analysis::desired;
 use crate::analysis::desired::DesiredSource;
-use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, is_older, last_write};
+use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::trail::spec;
 use crate::analysis::diagnose::trail::spec::Unmet;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Finding, Goal, Severity};
-use crate::model::object::Object;
+use crate::model::object::{Object, items, timestamp};
 
 pub const CODE: Code = Code("change-ignored");
 
@@ -20,9 +25,9 @@ impl Rule for ChangeIgnored {
             code: CODE,
             means: "The spec of a resource asks for an image or an amount, its children have another, and the operator \
                 is not working on it.",
-            found: "From an image of the same repository with another tag, or an amount of memory, CPU or storage, in \
+            found: "From an image of the same repository with another tag, or another count of replicas or amount of memory, CPU or storage, in \
                 the spec and in the Pod templates below. At once if the operator says that it has handled the \
-                spec, and otherwise after 2 minutes. From a `version` that only some workloads have, 10 minutes after the last got it. From `replicas` above the `maxReplicas` beside it.",
+                spec, and otherwise after 2 minutes. From a `version` that only some workloads have, 10 minutes after the last got it. For the resource that you asked about, from `replicas` above the `maxReplicas` beside it, and from a ConfigMap that changed 10 minutes ago, after a Pod read it.",
             action: "See in the operator's manual whether the field can change. If not, change the child too, or create \
                 the resource again.",
         }
@@ -30,8 +35,9 @@ impl Rule for ChangeIgnored {
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
         let target = context.resources().filter(|resource| context.scope.target() == Some(&resource.key));
-        let capped = target.filter_map(|resource| capped(context, resource));
-        context.resources().filter_map(|resource| finding(context, resource)).chain(capped).collect()
+        let asked =
+            target.filter_map(|resource| capped(context, resource).or_else(|| stale_settings(context, resource)));
+        context.resources().filter_map(|resource| finding(context, resource)).chain(asked).collect()
     }
 }
 
@@ -95,4 +101,56 @@ fn capped(context: &Context, resource: &Object) -> Option<Finding> {
         format!("{} asks for {wanted} in {field}, but the maxReplicas beside it is {most}.", resource.key.short());
     let next = "Raise maxReplicas, or ask for fewer.".to_owned();
     Some(Finding { fields: vec![field], ..Finding::new(CODE, Severity::Warning, resource.reference(), summary, next) })
+}
+
+/// A container reads a variable, or a file that is mounted by its `subPath`, only when it starts.
+fn stale_settings(context: &Context, resource: &Object) -> Option<Finding> {
+    let asked = last_write(context, resource, "spec").filter(|_| resource.generation > Some(1))?;
+    let own = || {
+        context
+            .below(&resource.key)
+            .filter(|member| member.link.is_descent())
+            .filter_map(|member| member.lookup.object())
+    };
+    let mut settings = own().filter(|member| member.kind().is("", "ConfigMap"));
+    let (map, pod) = settings.find_map(|map| {
+        let changed = last_write(context, map, "data")
+            .filter(|changed| *changed >= asked && asked.duration_until(*changed) < BUSY_CONTROLLER)?;
+        let is_stale =
+            |pod: &&Arc<Object>| pod.kind().is_pod() && has_read_before(&context.value(pod), map.name(), asked);
+        is_older(context, Some(changed), PROGRESS_DEADLINE).then(|| Some((map, own().find(is_stale)?)))?
+    })?;
+    let summary = format!(
+        "{} was written after the last change of {}, but {} started before that, and reads it only as it starts.",
+        map.key.short(),
+        resource.key.short(),
+        pod.key.short()
+    );
+    let next =
+        "If the change is not in effect, restart its Pods. Each loses what it holds outside its claims.".to_owned();
+    Some(Finding {
+        certainty: Certainty::Inferred,
+        related: vec![pod.reference(), resource.reference()],
+        waits_on: vec![Goal::Reconcile(resource.key.clone())],
+        ..Finding::new(CODE, Severity::Warning, map.reference(), summary, next)
+    })
+}
+
+/// Whether a container that has run since before a time took a copy of this ConfigMap.
+fn has_read_before(pod: &Value, map: &str, time: Timestamp) -> bool {
+    let is_of_map = |mount: &Value| {
+        let is_it = |volume: &Value| volume["name"] == mount["name"] && volume["configMap"]["name"] == map;
+        mount["subPath"].is_string() && items(&pod["spec"]["volumes"]).iter().any(is_it)
+    };
+    let has_started = |container: &&Value| {
+        let status =
+            items(&pod["status"]["containerStatuses"]).iter().find(|status| status["name"] == container["name"]);
+        status
+            .and_then(|status| timestamp(&status["state"]["running"]["startedAt"]))
+            .is_some_and(|started| started < time)
+    };
+    items(&pod["spec"]["containers"]).iter().filter(has_started).any(|container| {
+        items(&container["volumeMounts"]).iter().any(is_of_map)
+            || items(&container["envFrom"]).iter().any(|source| source["configMapRef"]["name"] == map)
+    })
 }

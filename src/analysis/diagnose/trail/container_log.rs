@@ -17,6 +17,9 @@ const NEAR_LINES: usize = 6;
 
 static TIME: Pattern = Pattern::new(r"^\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) ");
 static COLOUR: Pattern = Pattern::new(r"\x1b\[[\d;]*m");
+static OWN_TIME: Pattern = Pattern::new(r"^\[?\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(?:Z|[+-][\d:]+| UTC)?\]? ");
+static LOGGER: Pattern = Pattern::new(r"\[\w+(?:\.\w+){2,}\] (?:\([\w,-]+\) )?");
+static ADVICE: Pattern = Pattern::new(r"(?i)for more (?:details|information),? (?:run|re-?run|use)|--help' (?:for|to)");
 /// From the most telling to the least.
 static SIGNS: [Pattern; 3] = [
     Pattern::new(
@@ -59,12 +62,14 @@ fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, 
     let plain = |line: &str| {
         let line = TIME.first(line).map_or(line, |time| time.after());
         let mut line = shortened(of_json(line).as_deref().unwrap_or(line), LONGEST_LINE);
-        let colours: Vec<_> = COLOUR.all(&line).map(|colour| colour.span()).collect();
-        colours.into_iter().rev().for_each(|span| line.replace_range(span, ""));
+        for noise in [&COLOUR, &OWN_TIME, &LOGGER] {
+            let spans: Vec<_> = noise.all(&line).map(|found| found.span()).collect();
+            spans.into_iter().rev().for_each(|span| line.replace_range(span, ""));
+        }
         line
     };
     // An indented line is a frame of a trace, or a flag's help.
-    let is_own = |line: &String| !line.trim().is_empty() && !line.starts_with([' ', '\t']);
+    let is_own = |line: &String| !line.trim().is_empty() && !line.starts_with([' ', '\t']) && !ADVICE.is_in(line);
     let lines: Vec<_> = newest_first.take(MOST_LINES).map(plain).filter(is_own).collect();
     let Some(at) = SIGNS.iter().find_map(|sign| lines.iter().position(|line| sign.is_in(line))) else {
         return Some((lines.first()?.clone(), false));
@@ -143,6 +148,11 @@ mod tests {
         check(
             "[error] flag q is not enabled.\nBOOT FAILED\nError: startup",
             "[error] flag q is not enabled. Then: Error: startup",
+            true,
+        );
+        check(
+            "2030-01-01 10:00:00,1 ERROR [a.b.C] (main) no cache\nERROR For more details run it again",
+            "ERROR no cache",
             true,
         );
         check("starting\nwaiting for peers", "waiting for peers", false);

@@ -127,7 +127,10 @@ impl<'a> PodReading<'a> {
     fn image(&self) -> Option<Told> {
         let status = self.waiting()?;
         let image = self.spec_of(status)["image"].as_str().unwrap_or(text(&status["image"]));
-        let pulled = self.warning(|_, message| message.starts_with("Failed to pull image") && message.contains(image));
+        let opening = format!("Failed to pull image \"{image}\": ");
+        let warnings = errors::warnings(self.context, self.pod);
+        let pulled = warnings.iter().find_map(|warning| warning.seen.said.strip_prefix(&opening));
+        let pulled = pulled.map(|said| quote(&said.replace(image, "…")));
         let waits = text(&status["state"]["waiting"]["message"]);
         // Before Kubernetes 1.32 a back-off's message only repeats the image.
         let said = pulled

@@ -182,6 +182,7 @@ pub fn unmet(context: &Context, resource: &Object) -> Option<Unmet> {
         .or_else(|| amount("memory"))
         .or_else(|| amount("cpu"))
         .or_else(|| storage(context, resource, spec))
+        .or_else(|| replicas(context, spec, &templates))
 }
 
 /// A version that one workload got long ago, while another that runs the same program has not.
@@ -206,6 +207,21 @@ fn half_done(context: &Context, spec: &Value, templates: &[(Arc<Object>, Value)]
         child: child.clone(),
     };
     (moved.is_some() && is_older(context, moved, PROGRESS_DEADLINE)).then(unmet)
+}
+
+/// The count at the top of the spec, if the only workload has fewer and nothing else scales it.
+fn replicas(context: &Context, spec: &Value, templates: &[(Arc<Object>, Value)]) -> Option<Unmet> {
+    let [(child, _)] = templates else { return None };
+    let (wanted, actual) = spec["replicas"].as_i64().zip(context.value(child)["spec"]["replicas"].as_i64())?;
+    let field = FieldPath::of(["spec", "replicas"]);
+    let is_scaled = || {
+        let by_scale = context.ownership(child).holders(&field).iter().any(|entry| entry.manager.subresource.is_some());
+        by_scale || spec.to_string().to_lowercase().contains("scal")
+    };
+    if actual == 0 || actual >= wanted || is_scaled() {
+        return None;
+    }
+    Some(Unmet { field, wanted: wanted.to_string(), actual: actual.to_string(), child: child.clone() })
 }
 
 /// The one size of a volume in the spec, if no claim below is as large.

@@ -24,9 +24,13 @@ pub fn release_namespace(object: &Object) -> Option<Cow<'_, str>> {
     object.annotation("meta.helm.sh/release-namespace")
 }
 
+pub fn is_hook(object: &Object) -> bool {
+    object.annotation("helm.sh/hook").is_some()
+}
+
 /// The release of an object or of a hook. Helm puts no mark on a hook, but charts give it the usual label.
 pub fn release_or_hook_of(object: &Object) -> Option<Cow<'_, str>> {
-    let of_hook = || object.annotation("helm.sh/hook").and(object.label("app.kubernetes.io/instance").map(Cow::from));
+    let of_hook = || object.label("app.kubernetes.io/instance").filter(|_| is_hook(object)).map(Cow::from);
     release_name(object).or_else(of_hook)
 }
 

@@ -163,9 +163,10 @@ fn failed_handler(context: &Context, resource: &Object) -> Option<Sighting<Strin
 
 /// A controller that keeps no status says once that it cannot use a resource, and does not try again.
 fn dropped(context: &Context, resource: &Object) -> Option<Finding> {
-    static DROPS: Pattern = Pattern::new(r"(?i)\b(?:skipping|ignoring|dropping|rejecting|rejected|discarding)\b");
+    static DROPS: Pattern =
+        Pattern::new(r"(?i)\b(?:skipping|ignoring|dropping|rejecting|rejected|discarding|giving up)\b");
     static IS_FAULT: Pattern =
-        Pattern::new(r"(?i)invalid|fail|cannot|unable|not found|missing|not (?:allowed|supported)|unsupported");
+        Pattern::new(r"(?i)invalid|fail|error|cannot|unable|not found|missing|not (?:allowed|supported)|unsupported");
     if !resource.health.is_silent() || resource.deleting_since.is_some() {
         return None;
     }

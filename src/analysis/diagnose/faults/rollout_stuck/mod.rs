@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::analysis::diagnose::evidence::releases;
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::trail::pod::{Logs, PodAccount};
+use crate::analysis::projects::helm;
 
 use crate::analysis::diagnose::trail::{pod, spec};
 use crate::analysis::diagnose::{Context, facts, words};
@@ -297,7 +299,11 @@ fn bare_pod(context: &Context, pod: &Object, logs: Logs) -> Option<Finding> {
 /// unless it is what was asked about.
 fn job(context: &Context, job: &Object, logs: Logs) -> Option<Finding> {
     let resource = context.resource_of(&job.key).filter(|resource| resource.health.is_troubled());
-    if resource.is_none() && context.scope.target() != Some(&job.key) {
+    let holds_release = || {
+        helm::is_hook(job)
+            && releases::unfinished(context).iter().any(|release| release.members.contains(&job.reference()))
+    };
+    if resource.is_none() && context.scope.target() != Some(&job.key) && !holds_release() {
         return None;
     }
     let mut pods = facts::pods_of(context, job);
