@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::analysis::diagnose::evidence::{Channel, errors, liveness};
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older};
 use crate::analysis::diagnose::faults::{paused, reported_failure};
+use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::diagnose::{Context, Report, Scope, facts, words};
 use crate::analysis::finding::{Finding, Goal, Severity, listed};
 use crate::model::object::{Condition, Object, PodProblem, State};
@@ -167,6 +168,8 @@ fn doubt(context: &Context, resource: &Object) -> Option<&'static str> {
         Some("has a status that proves nothing")
     } else if workloads().next().is_some() && workloads().all(|workload| workload.health.wants_no_pods()) {
         Some("has all its workloads scaled to 0")
+    } else if context.scope.target() == Some(&resource.key) && unmet::has_unseen_version(context, resource) {
+        Some("asks for a version that none of its images shows")
     } else if context.operator_for(&resource.key).found().is_none() {
         Some("has no operator that could be found")
     } else if resource.observed_generation.is_none()

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::evidence::errors;
+use crate::analysis::diagnose::trail::secrets;
 use crate::analysis::finding::{Evidence, Finding, ReadFrom, command};
 use crate::analysis::logs::Logged;
 use crate::model::fields::FieldPath;
@@ -64,7 +65,12 @@ pub fn ago(context: &Context, time: Option<Timestamp>) -> String {
 
 /// An object's latest warnings that still hold.
 pub fn warnings(context: &Context, object: &Object) -> Vec<Evidence> {
-    errors::warnings(context, object).iter().take(2).map(|warning| warning.evidence(context)).collect()
+    let mut warnings = errors::warnings(context, object);
+    warnings.truncate(2);
+    for warning in warnings.iter_mut().filter(|_| object.kind().is_pod()) {
+        warning.seen.said = secrets::quoted(context, object, &warning.seen.said);
+    }
+    warnings.iter().map(|warning| warning.evidence(context)).collect()
 }
 
 /// An error in a log, with how often and when.

@@ -108,7 +108,7 @@ fn mask_within(value: &mut Value) -> bool {
     }
 }
 
-pub(super) fn mask_for(bytes: &[u8]) -> String {
+pub(crate) fn mask_for(bytes: &[u8]) -> String {
     static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     format!("{MARK} {:012x}>", KEY.hash_one(bytes) >> 16)
 }

@@ -347,3 +347,56 @@ fn a_count_or_a_setting_that_no_pod_took_is_an_ignored_change() {
     none(&[&thing, &map, &pod("subPath: a", "09:01:00")], "change-ignored");
     none(&[&thing, &map, &pod("mountPath: /a", "08:00:00")], "change-ignored");
 }
+
+#[test]
+fn a_value_for_another_part_or_one_that_admission_raised_is_not_ignored() {
+    let child = format!(
+        "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: db, {OWNED}}},
+          spec: {{replicas: 1, template: {{spec: {{containers: [{{name: c, image: 'db:16.10', resources: {{requests: {{memory: 1Gi}}}}}}]}}}}}},
+          status: {{replicas: 1, readyReplicas: 1, availableReplicas: 1, updatedReplicas: 1}}}}"
+    );
+    let with = |spec: &str| thing(spec, &ready("True", "Running", ""));
+    let asks = |amount: &str| format!("resources: {{requests: {{memory: {amount}}}}}");
+    first(&[&with(&asks("2Gi")), &child], "change-ignored", "t", &["2Gi"]);
+    first(&[&with("image: 'db:16.1'"), &child], "change-ignored", "t", &["db:16.10"]);
+    for spec in [
+        &asks("256Mi"),
+        &format!("pooler: {{{}}}", asks("2Gi")),
+        "values: {image: 'db:9'}",
+        "test: {enabled: false, image: 'db:9'}",
+    ] {
+        none(&[&with(spec), &child], "change-ignored");
+    }
+}
+
+#[test]
+fn a_job_that_failed_long_before_is_a_record() {
+    let job = |ended: &str| {
+        format!(
+            "{{apiVersion: batch/v1, kind: Job, metadata: {{name: migrate, {OWNED}}},
+              status: {{conditions: [{{type: Failed, status: 'True', lastTransitionTime: {ended}}}]}}}}"
+        )
+    };
+    first(&[&thing("", &unready()), &job(LONG_AGO)], "rollout-stuck", "migrate", &[]);
+    none(&[&thing("", &unready()), &job("'2029-12-01T09:00:00Z'")], "rollout-stuck");
+}
+
+#[test]
+fn what_a_container_or_its_probe_prints_is_masked() {
+    let spec = "containers: [{name: c, env: [{name: A, valueFrom: {secretKeyRef: {name: login, key: a}}}]}]";
+    let pod = pod(OWNED, spec, "phase: Running, containerStatuses: [{name: c, state: {running: {}}}]");
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: login}, data: {a: Y29ycmVjdC1ob3JzZQ==}}";
+    let probe = warning("Unhealthy", "Readiness probe failed: + cli correct-horse Zq8vTk29LmXw");
+    let mut scene = Scene::of(&[&*thing("", &unready()), &pod, secret, &probe].join("\n---\n"));
+    scene.inputs.explain = true;
+    let said = serde_json::to_string(&scene.report_on("x.example", "Thing", "t")).unwrap();
+    assert!(said.contains("+ cli") && !said.contains("correct-horse") && !said.contains("Zq8v"), "{said}");
+}
+
+#[test]
+fn what_is_not_found_is_looked_for_where_the_spec_says() {
+    let other = "{apiVersion: v1, kind: Secret, metadata: {name: other}}";
+    let with = |spec: &str| thing(spec, &ready("False", "Failed", "secrets \"login\" not found"));
+    assert_eq!(alarms(&[&with("targetNamespace: b"), other])[0].object.namespace.as_deref(), Some("b"));
+    none(&[&with("data: [{remoteRef: {key: login}}]"), other], "missing-reference");
+}

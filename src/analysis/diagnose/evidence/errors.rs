@@ -10,7 +10,9 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use crate::analysis::diagnose::Context;
+use crate::analysis::diagnose::evidence::Dismissed;
 use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, liveness, subjects};
+use crate::analysis::diagnose::trail::secrets;
 use crate::analysis::logs::{Digest, Logged};
 use crate::analysis::projects::kopf::{self, FailedHandler};
 use crate::model::object::Object;
@@ -160,8 +162,7 @@ pub fn warnings(context: &Context, object: &Object) -> Vec<Sighting<String>> {
 }
 
 fn holds(context: &Context, object: &Object, error: &Sighting<String>) -> bool {
-    let dismiss =
-        |why: &Dismissal| context.dismiss(|| error.dismissed(context, Some(&object.key), &error.seen.said, why));
+    let dismiss = |why: &Dismissal| context.dismiss(|| dismissed(context, object, error, why));
     liveness::of_error(context, object, error).inspect_err(dismiss).is_ok()
 }
 
@@ -172,4 +173,9 @@ pub fn failed_handlers(context: &Context, resource: &Object) -> Vec<FailedHandle
 /// The errors that name no resource, the latest of each log first.
 pub fn unnamed<'c>(context: &'c Context) -> &'c [Sighting<String>] {
     &context.logged_errors().errors.unnamed
+}
+
+pub(super) fn dismissed(context: &Context, object: &Object, error: &Sighting<String>, why: Dismissal) -> Dismissed {
+    let masked = object.kind().is_pod().then(|| secrets::quoted(context, object, &error.seen.said));
+    error.dismissed(context, Some(&object.key), masked.as_ref().unwrap_or(&error.seen.said), why)
 }

@@ -69,7 +69,7 @@ pub fn dismissed(context: &Context, findings: &[Finding]) -> Vec<Dismissed> {
             let why = liveness::is_repeating(error)
                 .err()
                 .unwrap_or("it adds nothing to the findings, or no rule takes it for a cause");
-            context.dismiss(|| error.dismissed(context, Some(&object.key), &error.seen.said, why));
+            context.dismiss(|| errors::dismissed(context, object, error, why));
         }
     }
     let (mut all, mut seen) = (context.dismissed.take(), HashSet::new());

@@ -111,7 +111,12 @@ impl<Said> Sighting<Said> {
 
 impl Sighting<String> {
     pub fn words(&self) -> String {
-        words::quoted(&self.seen.said)
+        // The fields at the end of a line say again which resource it is about.
+        let said = &self.seen.said;
+        let is_frame = |(_, fields): &(&str, &str)| {
+            fields.ends_with('}') && !fields.contains("\"err") && fields.contains("\"name")
+        };
+        words::quoted(said.split_once(" {\"controller\"").filter(is_frame).map_or(said, |(words, _)| words))
     }
 
     pub fn evidence(&self, context: &Context) -> Evidence {

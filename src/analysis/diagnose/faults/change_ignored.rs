@@ -10,7 +10,8 @@ use crate::analysis::desired::DesiredSource;
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::trail::spec;
-use crate::analysis::diagnose::trail::spec::Unmet;
+use crate::analysis::diagnose::trail::unmet;
+use crate::analysis::diagnose::trail::unmet::Unmet;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Finding, Goal, Severity};
 use crate::model::object::{Object, items, timestamp};
@@ -58,7 +59,7 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
         context.below(&resource.key).filter_map(|member| Some(member.lookup.object()?.content_stamp())).collect();
     let minute = context.view.now().as_second() / 60;
     let unmet =
-        context.view.memo((&resource.key, resource.content_stamp(), stamps, minute), || spec::unmet(context, resource));
+        context.view.memo((&resource.key, resource.content_stamp(), stamps, minute), || unmet::find(context, resource));
     let unmet = Option::clone(&unmet)?;
     let changed = last_write(context, resource, "spec");
     let is_answered = resource.observed_generation == resource.generation

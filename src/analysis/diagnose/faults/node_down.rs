@@ -5,6 +5,7 @@ use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::trail::pod;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Code, Finding, Goal, Identity, Severity};
+use crate::model::object::PodProblem;
 use crate::model::object::{Condition, Object};
 
 pub const CODE: Code = Code("node-down");
@@ -23,6 +24,7 @@ impl Rule for NodeDown {
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
         let waiting = context.objects.iter().filter(|object| object.kind().is_pod() && object.health.is_troubled());
+        let waiting = waiting.filter(|pod| pod.health.pod_problem() != Some(PodProblem::Ended));
         // Across a cluster, some Node is always coming or going.
         waiting.filter(|pod| facts::is_of_interest(context, pod)).filter_map(|pod| finding(context, pod)).collect()
     }
@@ -33,8 +35,10 @@ fn finding(context: &Context, pod: &Object) -> Option<Finding> {
     let node = context.view.get(&key).found()?;
     let value = context.value(&node);
     let ready = Condition::find(&value["status"], "Ready").filter(|ready| !ready.is_true())?;
-    // Nodes restart, and new ones take a moment. The Pod has been in trouble for longer if the Node is not just joining.
-    let since = ready.since().into_iter().chain(facts::unready_since(context, pod)).min();
+    // Nodes restart. A new one takes a moment too, unless the Pod that waits is older than it.
+    let is_new =
+        ready.since().zip(node.created).is_some_and(|(since, created)| created.duration_until(since) < BUSY_CONTROLLER);
+    let since = ready.since().into_iter().chain(facts::unready_since(context, pod).filter(|_| is_new)).min();
     if !is_older(context, since, BUSY_CONTROLLER) {
         return None;
     }

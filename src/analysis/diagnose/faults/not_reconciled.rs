@@ -8,7 +8,7 @@ use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, Lag, Queue, is_older, la
 use crate::analysis::diagnose::faults::reported_failure::{logged, named_in};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Sureness, share_a_product};
-use crate::analysis::diagnose::trail::spec;
+use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::diagnose::{Context, REACTION, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Level;
@@ -137,7 +137,7 @@ fn finding(context: &Context, resource: &Object, lag: Lag, queue: &Queue) -> Fin
     let verb = if is_fresh { "has not finished with" } else { "has not acted on" };
     let severity = if is_due && !is_fresh { Severity::Warning } else { Severity::Info };
     let mut summary = format!("The operator of {} {verb} {change}: {}.", resource.key.short(), lag.sign);
-    if let Some(unmet) = (severity > Severity::Info && said.is_none()).then(|| spec::unmet(context, resource)).flatten()
+    if let Some(unmet) = (severity > Severity::Info && said.is_none()).then(|| unmet::find(context, resource)).flatten()
     {
         summary += &format!(" It {unmet}.");
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::analysis::definitions;
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::trail::references;
 use crate::analysis::finding::{Certainty, Code, Finding, Goal, Severity};
 use crate::analysis::store::Gap;
 use crate::analysis::store::{Query, Resource};
@@ -70,6 +71,9 @@ fn finding(context: &Context, target: &Object) -> Option<Finding> {
     let leaves_out = |chooser: &Chooser| {
         let spec = &context.value(&chooser.resource)["spec"];
         let field = chooser.field.replace("Selector", "NamespaceSelector");
+        if references::has_text(spec, target.name()) {
+            return None;
+        }
         if !chooser.selector.matches(target) {
             return Some((chooser.field.clone(), chooser.selector.clone(), "it"));
         }
@@ -81,11 +85,12 @@ fn finding(context: &Context, target: &Object) -> Option<Finding> {
     let reasons: Vec<_> = choosers.iter().map(leaves_out).collect::<Option<_>>()?;
     let (chooser, (field, selector, what)) = choosers.first().zip(reasons.first())?;
     let summary = format!(
-        "Nothing uses {}: .spec.{field} of {} takes only {selector}, which {what} does not have.",
+        "No {} selects {}: .spec.{field} of {} takes only {selector}, which {what} does not have.",
+        chooser.resource.kind().kind,
         target.key.short(),
         chooser.resource.key
     );
-    let next = format!("Give {what} those labels, or widen that selector.");
+    let next = format!("Unless another tool is meant to use it, give {what} those labels, or widen that selector.");
     Some(Finding {
         certainty: Certainty::Inferred,
         related: choosers.iter().map(|chooser| chooser.resource.reference()).collect(),

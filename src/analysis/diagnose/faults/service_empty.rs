@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use crate::analysis::diagnose::facts::last_write;
 use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::diagnose::trail::pod::{self, Logs};
 use crate::analysis::diagnose::trail::references::{self, Dependency};
 use crate::analysis::diagnose::{Context, facts};
+use crate::analysis::family::Family;
 use crate::analysis::finding::{Certainty, Code, Finding, Goal, Severity};
 use crate::analysis::store::Query;
 use crate::model::fields::FieldPath;
@@ -15,6 +17,9 @@ use crate::model::object::{GroupKind, Object, Selector};
 use crate::model::text::names_in;
 
 pub const CODE: Code = Code("service-empty");
+
+/// So many Services that select nothing are searched for a caller.
+const MOST_SERVICES: usize = 20;
 
 pub struct ServiceEmpty;
 
@@ -38,8 +43,24 @@ impl Rule for ServiceEmpty {
         let services = context.objects.iter().filter(|object| object.kind().is("", "Service")).filter(is_judged);
         let target = context.scope.target().and_then(|key| context.resource_of(key).filter(|one| one.key == *key));
         let named = target.into_iter().flat_map(|target| named_by(context, target));
-        services.filter_map(|service| finding(context, service)).chain(named).collect()
+        let empty = services.filter(|service| selects_none(context, service)).take(MOST_SERVICES);
+        empty.filter_map(|service| finding(context, service)).chain(named).collect()
     }
+}
+
+fn selector_of(context: &Context, service: &Object) -> Selector {
+    let spec = &context.value(service)["spec"];
+    if spec["type"] == "ExternalName" {
+        Selector::default()
+    } else {
+        Selector::from_value(&json!({"matchLabels": spec["selector"]}))
+    }
+}
+
+fn selects_none(context: &Context, service: &Object) -> bool {
+    let selector = selector_of(context, service);
+    let mut own = context.family_of(&service.key).into_iter().flat_map(Family::own);
+    !selector.is_empty() && !own.any(|member| member.kind().is_pod() && selector.matches(member))
 }
 
 fn finding(context: &Context, service: &Object) -> Option<Finding> {
@@ -47,11 +68,9 @@ fn finding(context: &Context, service: &Object) -> Option<Finding> {
         .resource_of(&service.key)
         .filter(|resource| !resource.health.is_at_rest() && resource.deleting_since.is_none())?;
     let family = context.family_of(&service.key)?;
-    let selector = Selector::from_value(&json!({"matchLabels": context.value(service)["spec"]["selector"]}));
+    let selector = selector_of(context, service);
     let runners: Vec<_> = family.own().filter(|member| member.kind().is_pod() || member.kind().is_workload()).collect();
-    if selector.is_empty() || runners.iter().any(|pod| pod.kind().is_pod() && selector.matches(pod)) {
-        return None;
-    }
+
     let template = |runner: &Object| {
         let value = context.value(runner);
         if runner.kind().is_pod() { Value::clone(&value) } else { value["spec"]["template"].clone() }
@@ -103,29 +122,45 @@ fn finding(context: &Context, service: &Object) -> Option<Finding> {
 
 /// The Services that a resource refers to, as a route does to its backends.
 fn named_by(context: &Context, resource: &Object) -> Vec<Finding> {
-    let empty = |Dependency { key, field }: Dependency| {
-        let service = context.view.get(&key).found().filter(|_| context.family_of(&key).is_none())?;
-        let selector = Selector::from_value(&json!({"matchLabels": context.value(&service)["spec"]["selector"]}));
-        let pods = context.view.list(Query::new(GroupKind::core("Pod"), service.namespace()));
-        let is_served =
-            selector.is_empty() || pods.gap.is_some() || pods.objects.iter().any(|pod| selector.matches(pod));
-        if is_served || !facts::had_time_to_react(context, last_write(context, &service, "spec")) {
-            return None;
-        }
-        let summary = format!(
-            "{} selects no Pod, though {} names it in {field}. No Pod has {selector}.",
-            key.short(),
-            resource.key.short()
-        );
-        let next = "Correct the selector, or start the Pods that belong behind it.".to_owned();
-        Some(Finding {
-            fields: vec![FieldPath::of(["spec", "selector"])],
-            related: vec![resource.reference()],
-            blocks: vec![Goal::Ready(key.clone()), Goal::Serve(key)],
-            ..Finding::new(CODE, Severity::Warning, service.reference(), summary, next)
-        })
-    };
     let named =
         references::in_spec(context.view, resource).into_iter().filter(|named| named.key.kind.is("", "Service"));
-    named.filter(|_| !resource.health.is_at_rest()).filter_map(empty).collect()
+    named.filter(|_| !resource.health.is_at_rest()).filter_map(|named| backend(context, resource, &named)).collect()
+}
+
+fn backend(context: &Context, user: &Object, Dependency { key, field }: &Dependency) -> Option<Finding> {
+    let service = context.view.get(key).found().filter(|_| context.family_of(key).is_none())?;
+    let selector = selector_of(context, &service);
+    let listing = context.view.list(Query::new(GroupKind::core("Pod"), service.namespace()));
+    let pods: Vec<_> = listing.objects.iter().filter(|pod| selector.matches(pod)).collect();
+    if selector.is_empty() || listing.gap.is_some() || pods.iter().any(|pod| !pod.health.is_troubled()) {
+        return None;
+    }
+    let (name, names_it) = (key.short(), format!("though {} names it in {field}", user.key.short()));
+    let (severity, summary, next) = if !pods.is_empty() {
+        let account = pod::account(context, pods.iter().find(|pod| facts::is_broken(context, pod))?, Logs::Read);
+        (Severity::Warning, format!("{name} has no ready Pod, {names_it}: {}.", account.trouble), account.remedy)
+    } else if let Some(idle) = scaled_to_zero(context, &service) {
+        let summary = format!("{name} selects no Pod, {names_it}: {} is scaled to 0.", idle.key.short());
+        (Severity::Info, summary, "Scale it up, unless something does that on demand.".to_owned())
+    } else if facts::had_time_to_react(context, last_write(context, &service, "spec")) {
+        let next = "Correct the selector, or start the Pods that belong behind it.";
+        (Severity::Warning, format!("{name} selects no Pod, {names_it}. No Pod has {selector}."), next.to_owned())
+    } else {
+        return None;
+    };
+    Some(Finding {
+        related: vec![user.reference()],
+        blocks: vec![Goal::Ready(key.clone()), Goal::Serve(key.clone())],
+        ..Finding::new(CODE, severity, service.reference(), summary, next)
+    })
+}
+
+fn scaled_to_zero(context: &Context, service: &Object) -> Option<Arc<Object>> {
+    let wanted = context.value(service);
+    let is_behind = |workload: &Arc<Object>| {
+        let labels = &context.value(workload)["spec"]["template"]["metadata"]["labels"];
+        wanted["spec"]["selector"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
+    };
+    let of_kind = |kind| context.view.list(Query::new(GroupKind::apps(kind), service.namespace())).objects;
+    ["Deployment", "StatefulSet"].into_iter().flat_map(of_kind).find(|one| one.health.wants_no_pods() && is_behind(one))
 }

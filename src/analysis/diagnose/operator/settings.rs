@@ -52,6 +52,7 @@ impl Settings {
     pub fn confinement(&self, kind: &GroupKind) -> Option<Confinement> {
         static CERTAIN: Pattern =
             Pattern::new(r"(?i)watch(?:ed)?[-_]?namespaces?$|namespaces[-_]?to[-_]?watch$|(?:^-*|\.)namespaces$");
+        static LEAVES_OUT: Pattern = Pattern::new(r"(?i)exclu|ignor|deny|skip|(?:un|no|not|dont)[-_]?watch");
         static PLAIN: Pattern = Pattern::new(r"^--?namespace$");
         static ALL: Pattern = Pattern::new(r"(?i)all[-_]?namespaces$|^-A$|cluster[-_]?(?:wide|scoped?)$");
         static NAME: Pattern = Pattern::new(r"^[a-z0-9-]+$");
@@ -63,7 +64,8 @@ impl Settings {
         if self.0.iter().any(|(name, _)| name.ends_with("-namespaces") && name.contains(&own) && !CERTAIN.is_in(name)) {
             return None;
         }
-        let certain: Vec<_> = self.named(&CERTAIN).filter(|(name, _)| is_for(name, kind)).collect();
+        let certain: Vec<_> =
+            self.named(&CERTAIN).filter(|(name, _)| is_for(name, kind) && !LEAVES_OUT.is_in(name)).collect();
         let is_certain = !certain.is_empty();
         let settings = if is_certain { certain } else { self.named(&PLAIN).collect() };
         let namespaces: Vec<_> =

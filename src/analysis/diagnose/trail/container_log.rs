@@ -2,18 +2,18 @@
 
 use serde_json::Value;
 
-use crate::analysis::diagnose::trail::spec;
-use crate::analysis::diagnose::{Context, words};
+use crate::analysis::diagnose::Context;
+use crate::analysis::diagnose::trail::secrets;
 use crate::analysis::store::LogSource;
-use crate::model::object::{Credentials, GroupKind, Object, ObjectKey};
-use crate::model::text::{Pattern, shortened};
+use crate::model::object::Object;
+use crate::model::text::Pattern;
 
 /// So many of the last lines are searched. A stack trace or a page of help may follow the line that matters.
 const MOST_LINES: usize = 400;
-const LONGEST_LINE: usize = 2000;
 /// An error of fewer bytes than this may only sum up one of so many lines before it.
 const SHORT_LINE: usize = 100;
 const NEAR_LINES: usize = 6;
+const LAST_LINES: usize = 20;
 
 static TIME: Pattern = Pattern::new(r"^\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+) ");
 static COLOUR: Pattern = Pattern::new(r"\x1b\[[\d;]*m");
@@ -21,15 +21,17 @@ static OWN_TIME: Pattern = Pattern::new(r"^\[?\d{4}[-/]\d\d[-/]\d\d[T ][\d:.,]+(
 static LOGGER: Pattern = Pattern::new(r"\[\w+(?:\.\w+){2,}\] (?:\([\w,-]+\) )?");
 static ADVICE: Pattern = Pattern::new(r"(?i)for more (?:details|information),? (?:run|re-?run|use)|--help' (?:for|to)");
 /// From the most telling to the least.
-static SIGNS: [Pattern; 3] = [
+static SIGNS: [Pattern; 4] = [
+    // PostgreSQL says FATAL of every client that it turns away.
+    Pattern::new(r"\bPANIC\b"),
     Pattern::new(
-        r#"^(?:panic: |fatal error: |flag provided but not defined|Caused by: |Exception in thread |[\w.$]*(?:Error|Exception): |F\d{4} |exec \S+: )|\b(?:FATAL?|PANIC|CRIT(?:ICAL)?|emerg)\b|(?i:\b(?:level|severity|s)"?[=:] ?"?(?:fatal|panic|f"))"#,
+        r#"^(?:panic: |fatal error: |flag provided but not defined|Caused by: |Exception in thread |[\w.$]*(?:Error|Exception): |F\d{4} |exec \S+: )|\b(?:FATAL?|CRIT(?:ICAL)?|emerg)\b|(?i:\b(?:level|severity|s)"?[=:] ?"?(?:fatal|panic|f"))"#,
     ),
     Pattern::new(
         r#"^E\d{4} |\b(?:ERROR?|SEVERE)\b|\[error\]|(?i:^error\b|\berr(?:or)?"?[=:] ?"?\w|\blevel"?[=:] ?"?error)"#,
     ),
     Pattern::new(
-        r"(?i)\b(?:error|failed|cannot|can't|could not|unable to|unknown|invalid|denied|refused|not found|no such|unrecognized|must be)\b",
+        r"(?i)\b(?:error|failed|cannot|can't|could not|unable to|unknown|invalid|denied|refused|not found|no such|no space left|unrecognized|must be)\b",
     ),
 ];
 
@@ -49,19 +51,19 @@ pub fn last_words(context: &Context, pod: &Object, container: &str, previous: bo
         decisive(chunks.iter().rev().flat_map(|chunk| chunk.lines().rev()))
     });
     let (line, is_error) = Option::clone(&found)?;
-    Some(LastWords { line: safe(context, pod, &line), is_error })
+    Some(LastWords { line: secrets::quoted(context, pod, &line), is_error })
 }
 
 /// A container's own last message, which is often the end of its log.
 pub fn of_message(context: &Context, pod: &Object, message: &str) -> Option<LastWords> {
     let (line, _) = decisive(message.lines().rev())?;
-    Some(LastWords { line: safe(context, pod, &line), is_error: true })
+    Some(LastWords { line: secrets::quoted(context, pod, &line), is_error: true })
 }
 
 fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, bool)> {
     let plain = |line: &str| {
         let line = TIME.first(line).map_or(line, |time| time.after());
-        let mut line = shortened(of_json(line).as_deref().unwrap_or(line), LONGEST_LINE);
+        let mut line = of_json(line).unwrap_or_else(|| line.to_owned());
         for noise in [&COLOUR, &OWN_TIME, &LOGGER] {
             let spans: Vec<_> = noise.all(&line).map(|found| found.span()).collect();
             spans.into_iter().rev().for_each(|span| line.replace_range(span, ""));
@@ -71,11 +73,13 @@ fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, 
     // An indented line is a frame of a trace, or a flag's help.
     let is_own = |line: &String| !line.trim().is_empty() && !line.starts_with([' ', '\t']) && !ADVICE.is_in(line);
     let lines: Vec<_> = newest_first.take(MOST_LINES).map(plain).filter(is_own).collect();
-    let Some(at) = SIGNS.iter().find_map(|sign| lines.iter().position(|line| sign.is_in(line))) else {
+    // A grave word long before the end was survived.
+    let among = |last: usize| SIGNS.iter().find_map(|sign| lines.iter().take(last).position(|line| sign.is_in(line)));
+    let Some(at) = among(LAST_LINES).or_else(|| among(MOST_LINES)) else {
         return Some((lines.first()?.clone(), false));
     };
     // A program often ends on "startup failed", a few lines after it has said why.
-    let (last, is_error) = (lines.get(at)?, |line: &&String| SIGNS.iter().take(2).any(|sign| sign.is_in(line)));
+    let (last, is_error) = (lines.get(at)?, |line: &&String| SIGNS.iter().take(3).any(|sign| sign.is_in(line)));
     let before = lines.iter().skip(at + 1).take(NEAR_LINES).filter(is_error).max_by_key(|line| line.len());
     match before.filter(|before| last.len() < SHORT_LINE && before.len() > last.len()) {
         Some(before) => Some((format!("{before} Then: {last}"), true)),
@@ -86,32 +90,20 @@ fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, 
 /// The level, the message and the error of a structured record, without its trace and the rest.
 fn of_json(line: &str) -> Option<String> {
     let record: Value = line.starts_with('{').then(|| line.parse().ok())??;
+    // A wrapper may pass on the record of the program that it runs.
+    let inner =
+        record.as_object()?.values().find(|inner| inner["message"].is_string() && inner["error_severity"].is_string());
+    let record = inner.unwrap_or(&record);
     let field = |names: &[&str]| names.iter().find_map(|name| record[name].as_str());
-    let level = match field(&["level", "severity", "log.level", "s"]).unwrap_or_default().to_uppercase() {
-        letter if letter == "F" => "FATAL".to_owned(),
-        letter if letter == "E" => "ERROR".to_owned(),
-        word => word,
-    };
+    let level =
+        match field(&["level", "severity", "error_severity", "log.level", "s"]).unwrap_or_default().to_uppercase() {
+            letter if letter == "F" => "FATAL".to_owned(),
+            letter if letter == "E" => "ERROR".to_owned(),
+            word => word,
+        };
     let details = field(&["error", "err", "error.message", "exception"]).or(record["attr"]["error"].as_str());
     let said = format!("{level} {}", field(&["msg", "message"])?);
     Some(details.map_or_else(|| said.clone(), |details| format!("{said}: {details}")).trim_start().to_owned())
-}
-
-/// Any program may print the password that it was given.
-fn safe(context: &Context, pod: &Object, line: &str) -> String {
-    let mut credentials = Credentials::default();
-    credentials.learn_object(pod);
-    spec::walk(&context.value(pod)["spec"], &mut |path, value| {
-        let name = match spec::name_of(path) {
-            "secretKeyRef" | "secretRef" | "secret" => value["name"].as_str().or(value["secretName"].as_str()),
-            _ => None,
-        };
-        let key = name.map(|name| ObjectKey::new(GroupKind::core("Secret"), pod.namespace(), name));
-        if let Some(secret) = key.and_then(|key| context.view.get(&key).found()) {
-            credentials.learn_object(&secret);
-        }
-    });
-    words::quoted(&credentials.masked(line))
 }
 
 #[cfg(test)]
@@ -153,6 +145,12 @@ mod tests {
         check(
             "2030-01-01 10:00:00,1 ERROR [a.b.C] (main) no cache\nERROR For more details run it again",
             "ERROR no cache",
+            true,
+        );
+        check(&format!("FATAL: bad login\n{}cannot write", "ok\n".repeat(30)), "cannot write", true);
+        check(
+            r#"{"level":"info","msg":"record","record":{"error_severity":"FATAL","message":"old files"}}"#,
+            "FATAL old files",
             true,
         );
         check("starting\nwaiting for peers", "waiting for peers", false);

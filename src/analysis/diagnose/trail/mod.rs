@@ -3,4 +3,6 @@
 mod container_log;
 pub mod pod;
 pub mod references;
+pub mod secrets;
 pub mod spec;
+pub mod unmet;

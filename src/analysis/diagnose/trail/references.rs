@@ -52,7 +52,7 @@ pub fn in_spec(view: &View, resource: &Object) -> Vec<Dependency> {
                 .any(|one| matches!(one.as_field(), Some("containers" | "volumes" | "values" | "metadata")))
         };
         let is_declared = found.iter().take(declared).any(|known| path.starts_with(&known.field));
-        if found.len() < MOST && !value.is_array() && !is_declared && !is_embedded() {
+        if found.len() < MOST && !value.is_array() && !is_declared && value["weight"] != 0 && !is_embedded() {
             let key = target(view, resource, spec::name_of(path), value).filter(|key| *key != resource.key);
             let is_member = |key: &ObjectKey| key.kind.is("", "Secret") || key.kind.is("", "ConfigMap");
             found.extend(key.filter(|key| !is_member(key)).map(|key| Dependency { key, field: path.clone() }));

@@ -63,10 +63,36 @@ fn in_message(context: &Context, user: &Object, message: &str) -> Vec<ObjectKey>
     let keys = found.filter_map(|found| {
         let kind = ["kind", "class", "plain"].iter().find_map(|group| found.get(group))?;
         let name = ["name", "named", "bare"].iter().find_map(|group| found.get(group))?;
-        let home = found.get("namespace").map(str::to_owned).or_else(|| operators_namespace(context, user, name));
+        let home = match (found.get("namespace"), home_in_spec(context, user, name)) {
+            (Some(stated), _) => Some(stated.to_owned()),
+            (None, Home::Remote) => return None,
+            (None, Home::In(namespace)) => Some(namespace),
+            (None, Home::Unsaid) => operators_namespace(context, user, name),
+        };
         references::place(context.view, user, kind, home.as_deref(), name)
     });
     keys.collect()
+}
+
+/// Where a spec says that an object of some name is.
+enum Home {
+    Unsaid,
+    In(String),
+    /// In another cluster, or in no cluster.
+    Remote,
+}
+
+fn home_in_spec(context: &Context, user: &Object, name: &str) -> Home {
+    let value = context.value(user);
+    let mut home = value["spec"]["targetNamespace"].as_str().map_or(Home::Unsaid, |target| Home::In(target.to_owned()));
+    spec::walk(&value["spec"], &mut |path, part| {
+        if part["name"] == name {
+            home = part["namespace"].as_str().map_or(Home::Unsaid, |namespace| Home::In(namespace.to_owned()));
+        } else if part["key"] == name && spec::name_of(path).starts_with("remote") {
+            home = Home::Remote;
+        }
+    });
+    home
 }
 
 /// What the operator's log says was not found while it reconciled this resource.

@@ -18,7 +18,7 @@ use crate::analysis::diagnose::trail::references::Dependency;
 use crate::analysis::diagnose::trail::{pod, references, spec};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
-use crate::analysis::logs::Level;
+use crate::analysis::logs::{Level, tells_a_reason};
 use crate::analysis::projects::olm;
 use crate::model::object::{Object, PodProblem, State, Status};
 use crate::model::text::{Pattern, shortened};
@@ -122,7 +122,9 @@ fn has_stalled(context: &Context, resource: &Object) -> bool {
     }
     let is_long = |since: Option<Timestamp>, span| since.is_some() && is_older(context, since, span);
     let status = resource.status();
-    if status.says_unready && is_long(status.since, PROGRESS_DEADLINE) {
+    // Across a cluster, much waits in a queue. The one that was asked about has waited long enough to say why.
+    let says_why = context.scope.target().is_some() && status.is_explained() && tells_a_reason(&status.said.message);
+    if (status.says_unready || says_why) && is_long(status.since, PROGRESS_DEADLINE) {
         return true;
     }
     let since = status.since.or_else(|| last_write(context, resource, "status"));

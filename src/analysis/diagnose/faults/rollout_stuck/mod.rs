@@ -5,12 +5,14 @@ mod held;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use serde_json::Value;
 
 use crate::analysis::diagnose::evidence::releases;
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::trail::pod::{Logs, PodAccount};
+use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::projects::helm;
 
 use crate::analysis::diagnose::trail::{pod, spec};
@@ -48,6 +50,8 @@ impl Rule for RolloutStuck {
     }
 }
 
+/// An operator says within this time that a Job of its own has failed.
+const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(6);
 /// The logs of so many failing workloads are read.
 const MOST_LOGS: usize = 10;
 
@@ -173,7 +177,16 @@ impl<'a> Rollout<'a> {
         let broken = pods.iter().filter(|pod| facts::is_broken(self.context, pod) && !self.is_replacing(pod));
         let pod = broken.max_by_key(|pod| (!is_outdated(pod), pod.created))?;
         let PodAccount { mut trouble, remedy: mut next } = pod::account(self.context, pod, self.logs);
-        if is_outdated(pod) {
+        // Under OnDelete or below a partition, the operator says when a Pod is replaced.
+        let strategy = &self.value["spec"]["updateStrategy"];
+        let ordinal = pod.name().rsplit('-').next().and_then(|ordinal| ordinal.parse::<i64>().ok());
+        let is_steered = strategy["type"] == "OnDelete" || ordinal < strategy["rollingUpdate"]["partition"].as_i64();
+        if is_outdated(pod) && is_steered {
+            next += &format!(
+                "\nThat Pod has an older template, and the operator decides when to replace it. Only if the current template mends this fault, delete the Pod, which skips the operator's order and loses what it holds outside its claims: {}",
+                words::kubectl(self.context, &["delete"], &pod.key)
+            );
+        } else if is_outdated(pod) {
             trouble +=
                 ". That Pod has an older template, and a StatefulSet waits for it to be ready before it replaces it";
             next = format!(
@@ -198,7 +211,7 @@ impl<'a> Rollout<'a> {
     /// Many operators pass on no change until the last one has rolled out, even the change that would mend it.
     fn correction(&self) -> Option<String> {
         let resource = self.context.resource_of(&self.workload.key)?;
-        let unmet = spec::unmet(self.context, resource).filter(|unmet| unmet.child.key == self.workload.key)?;
+        let unmet = unmet::find(self.context, resource).filter(|unmet| unmet.child.key == self.workload.key)?;
         let (resource, wanted) = (resource.key.short(), &unmet.wanted);
         let edit = words::kubectl(self.context, &["edit"], &self.workload.key);
         Some(format!(
@@ -298,7 +311,12 @@ fn bare_pod(context: &Context, pod: &Object, logs: Logs) -> Option<Finding> {
 /// A migration or a hook that fails, or never ends, holds up the update that waits for it. Any other Job is a record,
 /// unless it is what was asked about.
 fn job(context: &Context, job: &Object, logs: Logs) -> Option<Finding> {
-    let resource = context.resource_of(&job.key).filter(|resource| resource.health.is_troubled());
+    let ended = Condition::find(&context.value(job)["status"], "Failed").and_then(Condition::since);
+    let is_of_this_trouble = |resource: &&Arc<Object>| {
+        let began = facts::failing_since(context, resource).and_then(|since| since.checked_sub(LONGEST_WAIT).ok());
+        resource.health.is_troubled() && (ended.is_none() || ended >= began.max(last_write(context, resource, "spec")))
+    };
+    let resource = context.resource_of(&job.key).filter(is_of_this_trouble);
     let holds_release = || {
         helm::is_hook(job)
             && releases::unfinished(context).iter().any(|release| release.members.contains(&job.reference()))
