@@ -121,7 +121,9 @@ impl ParentClaim {
     }
 
     pub fn leads_up(&self, child: &Object) -> bool {
-        !self.only_deploys && child.kind().is_built_in()
+        // Users label their own Jobs for a queue.
+        let may_be_users = matches!(self.basis, Basis::OwnLabel(_)) && &*child.kind().group == "batch";
+        !self.only_deploys && child.kind().is_built_in() && !may_be_users
     }
 
     /// Where the parent stands, if the claim says so in full.

@@ -80,7 +80,7 @@ static EXCEPTION: Pattern = Pattern::new(
 static TELLS_A_REASON: Pattern = Pattern::new(
     "(?:[Ww]ait(?:ing|s)? (?:for|on|until)|[Ss]kip(?:ping|ped)|[Cc]an(?:not|'t)|[Uu]nable to|[Cc]ould(?: not|n't)|[Ff]ailed\
     |[Nn]ot (?:yet|ready|healthy|allowed|permitted|supported|safe|enough)|[Ww](?:ill not|on't)|[Rr]efus|[Rr]eject|[Ii]gnoring|[Bb]locked\
-    |[Pp]ostpon|[Dd]eferr|[Dd]elaying|[Hh]olding|[Ii]nvalid|[Uu]nsupported|[Ii]nsufficient|[Mm]issing|[Tt]erminated|does not exist)",
+    |[Pp]ostpon|[Dd]eferr|[Dd]elaying|[Hh]olding|[Ii]nvalid|[Uu]nsupported|[Ii]nsufficient|[Mm]issing|[Tt]erminated|does(?: not|n't) (?:exist|match))",
 );
 
 /// Whether words that are no error may yet say why an operator does not go on.
@@ -92,7 +92,7 @@ pub fn tells_a_reason(words: &str) -> bool {
 static MAY_BE_REMARK: Pattern = Pattern::new(
     "ait |aits |aiting|kipp|annot |an't|nable to|ould not|ouldn't|ailed|ot yet|ot ready|ot healthy|ot allowed|ot permitted\
     |ot supported|ot safe|ot enough|ill not|on't|efus|eject|gnoring|locked|ostpon|eferr|elaying|olding|nvalid\
-    |nsupported|nsufficient|issing|erminated|not exist",
+    |nsupported|nsufficient|issing|erminated|not exist|not match|oesn't",
 );
 static MAY_BE_ERROR: Pattern =
     Pattern::new(r#"rror|ERR|SEVERE|CRITICAL|fatal|FATA|FTL|panic|PANIC|not defined|" not found"#);

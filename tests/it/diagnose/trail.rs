@@ -400,3 +400,14 @@ fn what_is_not_found_is_looked_for_where_the_spec_says() {
     assert_eq!(alarms(&[&with("targetNamespace: b"), other])[0].object.namespace.as_deref(), Some("b"));
     none(&[&with("data: [{remoteRef: {key: login}}]"), other], "missing-reference");
 }
+
+#[test]
+fn a_long_wait_with_a_reason_is_reported_only_when_asked_about() {
+    let waiting = ready("False", "Pending", "insufficient quota for cpu in pool a").replace("Ready", "QuotaReserved");
+    let status_write = format!(
+        "managedFields: [{{manager: op, operation: Update, time: {LONG_AGO}, fieldsV1: {{'f:status': {{'f:conditions': {{}}}}}}}},"
+    );
+    let thing = thing("", &waiting).replace("managedFields: [", &status_write);
+    first(&[&thing], "reported-failure", "t", &["insufficient quota"]);
+    assert_eq!(Scene::of(&thing).verdicts(), [""; 0]);
+}

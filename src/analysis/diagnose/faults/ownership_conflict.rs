@@ -205,7 +205,7 @@ fn in_comparison(context: &Context, comparison: &Comparison) -> Option<Finding> 
         .filter(|resource| resource.key != live.key)
         .map_or(matches!(context.scope, Scope::Release { .. }), |resource| resource.health.is_troubled());
     // These deployers always force.
-    let forces = deployers::forces(&applier);
+    let forces = deployers::forces(applier);
     let applies = || {
         context
             .ownership(live)

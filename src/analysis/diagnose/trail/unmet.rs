@@ -203,7 +203,7 @@ impl<'a> Pairing<'a> {
         let mut sizes = Vec::new();
         spec::walk(&self.spec, &mut |path, value| {
             let size = text(value);
-            if size.ends_with(['i', 'G', 'T']) && bytes(size).is_some() && OF_VOLUME.is_in(&path.to_string()) {
+            if size.ends_with(['i', 'G', 'T']) && bytes(size).is_some() && OF_VOLUME.is_in(path.to_string()) {
                 sizes.push((path.clone(), size));
             }
         });

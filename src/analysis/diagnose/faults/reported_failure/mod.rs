@@ -124,10 +124,12 @@ fn has_stalled(context: &Context, resource: &Object) -> bool {
     let status = resource.status();
     // Across a cluster, much waits in a queue. The one that was asked about has waited long enough to say why.
     let says_why = context.scope.target().is_some() && status.is_explained() && tells_a_reason(&status.said.message);
-    if (status.says_unready || says_why) && is_long(status.since, PROGRESS_DEADLINE) {
+    let since = status.since.or_else(|| last_write(context, resource, "status"));
+    if (status.says_unready && is_long(status.since, PROGRESS_DEADLINE))
+        || (says_why && is_long(since, PROGRESS_DEADLINE))
+    {
         return true;
     }
-    let since = status.since.or_else(|| last_write(context, resource, "status"));
     match logged::reason(context, resource, since).filter(|error| liveness::is_repeating(error).is_ok()) {
         Some(complaint) => is_long(since, PROGRESS_DEADLINE) || is_long(complaint.seen.first, PROGRESS_DEADLINE),
         // Some resources wait by design, for a first user or an approval.
