@@ -106,7 +106,7 @@ fn unsettling(context: &Context, report: &Report) -> Option<String> {
         .filter(|finding| [paused::CODE, reported_failure::CODE].contains(&finding.code))
         .find(is_about_work)
     {
-        let is = if note.code == paused::CODE { "is paused" } else { "has an error" };
+        let is = if note.code == paused::CODE { "is paused" } else { "has an error, or a change that waits" };
         return Some(format!("{} {is}", note.object.key().short()));
     }
     context.resources().find_map(|resource| {

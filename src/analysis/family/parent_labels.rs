@@ -70,7 +70,9 @@ fn by_instance(object: &Object) -> Option<ParentClaim> {
 }
 
 fn by_own_labels(object: &Object) -> impl Iterator<Item = ParentClaim> {
-    let own = object.labels().filter(|(key, _)| key.contains('/') && !key.contains("kubernetes.io/"));
+    const COMMON: &[&str] =
+        &["app", "application", "cluster", "component", "database", "instance", "release", "service"];
+    let own = object.labels().filter(|(key, _)| !key.contains("kubernetes.io/") && !COMMON.contains(key));
     own.map(|(key, name)| ParentClaim::by_name("the operator's label", name, Basis::OwnLabel(key.to_owned())))
 }
 
@@ -79,9 +81,11 @@ fn by_release(object: &Object) -> Option<ParentClaim> {
     Some(ParentClaim { namespace: helm::release_namespace(object).map(String::from), only_deploys: true, ..claim })
 }
 
-/// Whether a key such as `db.example.io/cluster-name` can name a resource of this kind.
+/// Whether a key such as `db.example.io/cluster-name` or `db-cluster` can name a resource of this kind.
 fn names_kind(key: &str, kind: &GroupKind) -> bool {
-    let Some((domain, word)) = key.split_once('/') else { return false };
+    let Some((domain, word)) = key.split_once('/') else {
+        return key.replace(['-', '_'], "").eq_ignore_ascii_case(&kind.kind);
+    };
     let is_within = |inner: &str, outer: &str| inner.strip_suffix(outer).is_some_and(|rest| rest.ends_with('.'));
     let word = word.to_ascii_lowercase().replace(['-', '_', '.'], "");
     let word = word.strip_suffix("name").unwrap_or(&word);

@@ -54,7 +54,9 @@ pub fn report(report: &Report, fix: Fixer, now: jiff::Timestamp) -> Vec<Line> {
         // Each finding has a mark of its own.
         Verdict::Failing => Line::blank(),
     };
-    let mut all = vec![mark.and(Role::Strong, verdict(report)).hanging(2)];
+    let first = mark.and(Role::Strong, verdict(report)).hanging(2);
+    // The cursor starts here, where keys should mean the first cause.
+    let mut all = vec![if report.verdict == Verdict::Failing { first.at(Anchor::Item(0)) } else { first }];
     all.extend((!report.findings.is_empty()).then(Line::blank));
     all.extend(lines(&report.findings, fix));
     if let [operator] = report.operators.as_slice() {

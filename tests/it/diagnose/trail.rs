@@ -100,7 +100,12 @@ fn a_child_is_found_by_the_operators_own_label_or_its_helm_release() {
     let thing = thing("", &format!("helmRelease: db-t, {}", unready()));
     let release =
         |name| format!("annotations: {{meta.helm.sh/release-name: {name}, meta.helm.sh/release-namespace: a}}");
-    for tie in ["labels: {x.example/cluster-name: t}", "labels: {db.x.example/thing: t}", &release("db-t")] {
+    for tie in [
+        "labels: {thing: t}",
+        "labels: {x.example/cluster-name: t}",
+        "labels: {db.x.example/thing: t}",
+        &release("db-t"),
+    ] {
         first(&[&thing, &broken(tie)], "rollout-stuck", "p", &[]);
     }
     for other in
@@ -410,4 +415,16 @@ fn a_long_wait_with_a_reason_is_reported_only_when_asked_about() {
     let thing = thing("", &waiting).replace("managedFields: [", &status_write);
     first(&[&thing], "reported-failure", "t", &["insufficient quota"]);
     assert_eq!(Scene::of(&thing).verdicts(), [""; 0]);
+}
+
+#[test]
+fn a_side_condition_that_turned_false_with_the_change_is_reported() {
+    let with = |since: &str| {
+        let side = format!(
+            "{{type: TopologyReconciled, status: 'False', severity: Info, message: a hook is blocking, lastTransitionTime: {since}}}"
+        );
+        thing("", &ready("True", "Running", "").replace("conditions: [", &format!("conditions: [{side},")))
+    };
+    first(&[&with(LONG_AGO)], "reported-failure", "t", &["a hook is blocking"]);
+    none(&[&with("'2029-06-01T09:00:00Z'")], "reported-failure");
 }

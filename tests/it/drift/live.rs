@@ -21,7 +21,7 @@ fn old_stored_and_deprecated_versions_are_drift_but_no_cause_of_failure() {
     pools.install(&[version("v1beta1", "deprecated: true", SIZE), version("v1", "storage: true", SIZE)]);
     assert_eq!(
         pools.findings(""),
-        ["stored-version warning crd .status.storedVersions", "version-not-served warning a"]
+        ["version-not-served warning a", "stored-version warning crd .status.storedVersions"]
     );
     pools.crds(&pools.admin, "").exits(1).says("served, still stored, deprecated").says("Have gitops use v1.");
     pools.admin.operand(&format!("why pools.{}/a", pools.group)).exits(0);

@@ -29,7 +29,7 @@ fn no_color_and_an_ascii_locale_lose_no_signal() {
         .keys(key::ENTER)
         .wait_for("NAME")
         .keys(key::ENTER)
-        .wait_for("Evidence");
+        .wait_for("Effects");
     assert!(ui.text().is_ascii() && ui.text().contains("x "), "{}", ui.text());
     let screen = ui.screen();
     let cells = (0..24)

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::analysis::desired;
 use crate::analysis::desired::DesiredSource;
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
+use crate::analysis::diagnose::faults::reported_failure::logged;
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::trail::spec;
 use crate::analysis::diagnose::trail::unmet;
@@ -72,13 +73,19 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
     if !is_overdue || facts::lag(context, resource).is_some() || !facts::switches(context, resource).is_empty() {
         return None;
     }
-    let summary = format!("{} {unmet}, and the operator shows no work on it.", resource.key.short());
+    let said = logged::reason(context, resource, changed);
+    let summary = match &said {
+        Some(said) => format!("{} {unmet}. Its operator says: {}.", resource.key.short(), said.words()),
+        None => format!("{} {unmet}, and the operator shows no work on it.", resource.key.short()),
+    };
     let Unmet { field, child, .. } = unmet;
-    let next = format!(
+    let by_hand = format!(
         "Some operators apply such a field only when they create a child, or only in a maintenance window. See what its manual says. Otherwise change the child too: {}",
         words::kubectl(context, &["edit"], &child.key)
     );
+    let next = if said.is_some() { "See to what it names.".to_owned() } else { by_hand };
     Some(Finding {
+        evidence: Vec::from_iter(said.map(|said| said.evidence(context))),
         certainty: Certainty::Inferred,
         fields: vec![field],
         related: vec![child.reference()],

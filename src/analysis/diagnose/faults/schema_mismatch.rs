@@ -246,6 +246,12 @@ fn refused(attempt: &RefusedWrite) -> Judgement {
             format!("{whose} wants {} to be of type {expected}, and is sent another", first.path)
         }
         FieldProblem::Required => format!("it leaves out {}, which {whose} requires", first.path),
+        // The value of an enum is a word, and no secret.
+        _ if let Some(word) =
+            first.value.as_ref().filter(|word| word.len() < 64 && first.detail.starts_with("supported values")) =>
+        {
+            format!("{whose} does not accept {word} for its {}: {}", first.path, first.detail)
+        }
         _ => format!("{whose} does not accept its {}: {}", first.path, first.detail),
     };
     let next = if crd.is_some() {

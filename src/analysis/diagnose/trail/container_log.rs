@@ -81,7 +81,8 @@ fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, 
     // A program often ends on "startup failed", a few lines after it has said why.
     let (last, is_error) = (lines.get(at)?, |line: &&String| SIGNS.iter().take(3).any(|sign| sign.is_in(line)));
     let before = lines.iter().skip(at + 1).take(NEAR_LINES).filter(is_error).max_by_key(|line| line.len());
-    match before.filter(|before| last.len() < SHORT_LINE && before.len() > last.len()) {
+    let is_summary = last.len() < SHORT_LINE && !last.starts_with("panic: ") && !last.starts_with("Caused by: ");
+    match before.filter(|before| is_summary && before.len() > last.len()) {
         Some(before) => Some((format!("{before} Then: {last}"), true)),
         None => Some((last.clone(), true)),
     }

@@ -131,7 +131,7 @@ impl<'a> PodReading<'a> {
         let opening = format!("Failed to pull image \"{image}\": ");
         let warnings = errors::warnings(self.context, self.pod);
         let pulled = warnings.iter().find_map(|warning| warning.seen.said.strip_prefix(&opening));
-        let pulled = pulled.map(|said| quote(&said.replace(image, "…")));
+        let pulled = pulled.map(|said| quote(&said.replace(&format!("\"{image}\""), "it")));
         let waits = text(&status["state"]["waiting"]["message"]);
         // Before Kubernetes 1.32 a back-off's message only repeats the image.
         let said = pulled

@@ -20,7 +20,7 @@ use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::{Level, tells_a_reason};
 use crate::analysis::projects::olm;
-use crate::model::object::{Object, PodProblem, State, Status};
+use crate::model::object::{Condition, Object, PodProblem, State, Status, text};
 use crate::model::text::{Pattern, shortened};
 
 pub const CODE: Code = Code("reported-failure");
@@ -34,7 +34,7 @@ impl Rule for ReportedFailure {
             means: "A resource, or its operator, says in its own words what is wrong, and nothing that was read lies \
                 behind that. The finding quotes those words.",
             found: "From [its status](families.md#when-it-is-a-finding), or from an error that the operator keeps \
-                logging while a change waits. An operator that cannot list its own kind counts. A resize that has failed or has taken 10 minutes counts, and so does a failed built-in object that \
+                logging while a change waits. An operator that cannot list its own kind counts. So does a condition such as `Synced` that has been false since the last change, 10 minutes ago. A resize that has failed or has taken 10 minutes counts, and so does a failed built-in object that \
                 you asked about. A failed run, such as a backup, is a record: it is `info` unless you asked about \
                 it.",
             action: "Remove the cause that the message names.",
@@ -48,7 +48,10 @@ impl Rule for ReportedFailure {
             State::Progressing if has_stalled(context, resource) => Some(of_status(context, resource)),
             // At rest, an error matters only if a change waits.
             State::Ready | State::Unreported => {
-                logged::in_log(context, resource).filter(|found| found.is_alarm() || !resource.health.is_at_rest())
+                let in_log = || {
+                    logged::in_log(context, resource).filter(|found| found.is_alarm() || !resource.health.is_at_rest())
+                };
+                not_applied(context, resource).or_else(in_log)
             }
             _ => None,
         });
@@ -113,6 +116,33 @@ fn built_in(context: &Context, object: &Object) -> Finding {
     }
 }
 
+/// A resource may be ready as it was, and say in a side condition that the last change has not been carried out.
+fn not_applied(context: &Context, resource: &Object) -> Option<Finding> {
+    static OF_CHANGE: Pattern = Pattern::new(r"(?:Reconciled|Synced|Applied|UpToDate|Updated|Upgraded|RolledOut)$");
+    if context.scope.target() != Some(&resource.key) || resource.health.is_at_rest() {
+        return None;
+    }
+    let (value, changed) = (context.value(resource), last_write(context, resource, "spec")?);
+    let began_with_it = |since: Timestamp| since.duration_since(changed).abs() < BUSY_CONTROLLER;
+    let condition = Condition::all(&value["status"]).find(|one| {
+        one.is_false()
+            && OF_CHANGE.is_in(text(&one.0["type"]))
+            && one.since().is_some_and(began_with_it)
+            && !one.message().is_empty()
+    })?;
+    let said = words::statement(condition.reason(), condition.message(), LONGEST_SUMMARY);
+    let (name, ty) = (resource.key.short(), text(&condition.0["type"]));
+    let summary =
+        format!("{name} has not been {ty} since its last change{}: {said}.", words::ago(context, Some(changed)));
+    let next = format!("See to what it names. {}", unexplained::where_to_look(context, resource));
+    let severity =
+        if is_older(context, condition.since(), PROGRESS_DEADLINE) { Severity::Warning } else { Severity::Info };
+    let finding = Finding::new(CODE, severity, resource.reference(), summary, next);
+    Some(
+        finding.waiting_on(named_in(context, resource, &said, false)).blocking([Goal::Reconcile(resource.key.clone())]),
+    )
+}
+
 /// Whether a resource has long said that it is on its way, while it is not ready or its operator fails or is silent.
 fn has_stalled(context: &Context, resource: &Object) -> bool {
     // An old observedGeneration is for `not-reconciled` to judge, which knows when it means nothing.
@@ -170,7 +200,7 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
     let whole = words::statement(&status.said.reason, &status.said.message, LONGEST_EVIDENCE);
     let room = LONGEST_SUMMARY.saturating_sub(resource.key.short().len()).max(LONGEST_SUMMARY / 2);
     let more = match &logged {
-        Some(logged) if !whole.contains(logged.as_str()) => {
+        Some(logged) if !whole.contains(logged.trim_start_matches("Reconciler error: ")) => {
             let is_logged = error.as_ref().is_some_and(|error| matches!(error.channel, Channel::Log { .. }));
             let verb = if is_logged { "logs" } else { "says" };
             format!(" Its operator {verb}: {}.", shortened(logged, room.saturating_sub(whole.len()).max(room / 2)))
