@@ -82,6 +82,11 @@ pub(super) struct Grants {
 }
 
 impl Grants {
+    /// Every account that has some role, even one that names no kind or does not exist.
+    pub fn bound_accounts(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.accounts.values().flatten().map(|(account, _)| account)
+    }
+
     /// Reads the cluster-wide roles and bindings, and those of a namespace or of all.
     pub fn read(view: &View, namespace: Option<&str>) -> Self {
         let mut gap = None;

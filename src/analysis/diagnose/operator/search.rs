@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::grants::{Grant, Grants, Right};
 use super::{Operator, OperatorSearch, Sureness, Template, WORKLOADS, leader};
 use crate::analysis::projects::{self, helm, kopf, olm};
-use crate::analysis::store::{AccessReview, Gap, Query, Question, Resource, View};
+use crate::analysis::store::{AccessReview, Gap, Origin, Query, Question, Resource, View};
 use crate::model::object::{GroupKind, Object, ObjectKey};
 use crate::model::refusal::Access;
 
@@ -256,8 +256,14 @@ impl Operators {
                 || (has_any(name, OPERATOR_WORDS) && product_words(&resource.kind).any(|word| name.contains(&word)));
             (is_named || leased.contains(&workload.namespace())) && is_standalone(workload)
         };
-        // Few operators are anything else, so the other lists are spared.
-        if !workloads.iter().any(|workload| is_suspect(&workload)) && self.is_known() {
+        // Few operators are anything else, so the other lists are spared unless something hints at one.
+        let is_products = |account: &ObjectKey| {
+            managers.iter().any(|manager| goes_by(&account.name, manager))
+                || product_words(&resource.kind).any(|word| account.name.contains(&word))
+        };
+        let has_hint =
+            || !leased.is_empty() || view.origin() == Origin::Archive || self.grants.bound_accounts().any(is_products);
+        if !workloads.iter().any(|workload| is_suspect(&workload)) && self.is_known() && has_hint() {
             workloads = WORKLOADS.into_iter().skip(1).flat_map(|kind| everywhere(GroupKind::apps(kind))).collect();
         }
         let whole = workloads.iter().filter(is_suspect).take(12).filter_map(|workload| view.get(&workload.key).found());
