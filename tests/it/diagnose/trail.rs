@@ -415,6 +415,8 @@ fn a_long_wait_with_a_reason_is_reported_only_when_asked_about() {
     let thing = thing("", &waiting).replace("managedFields: [", &status_write);
     first(&[&thing], "reported-failure", "t", &["insufficient quota"]);
     assert_eq!(Scene::of(&thing).verdicts(), [""; 0]);
+    let by_default = ready("Unknown", "Pending", "Waiting for controller").replace(LONG_AGO, "'1970-01-01T00:00:00Z'");
+    none(&[&self::thing("", &by_default)], "reported-failure");
 }
 
 #[test]

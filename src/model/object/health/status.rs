@@ -260,7 +260,11 @@ fn telling(standing: Standing, decisive: &Sign, signs: &[Sign]) -> Status {
     };
     let mut relevant: Vec<_> = signs.iter().filter(is_relevant).collect();
     let times = relevant.iter().filter(|sign| sign.weight > Weight::Aside);
-    let since = times.filter_map(|sign| timestamp(&sign.condition["lastTransitionTime"])).max();
+    // A condition that a CRD gives as a default has the time 1970.
+    let since = times
+        .filter_map(|sign| timestamp(&sign.condition["lastTransitionTime"]))
+        .filter(|time| time.as_second() > 0)
+        .max();
     relevant.sort_by_cached_key(|sign| {
         let news = news(&sign.reason, sign.message);
         let names_fault = news > 0 && phrase::of_sentences(sign.message) >= Tone::Lack;

@@ -32,8 +32,18 @@ pub(super) fn finding(rollout: &Rollout, pods: &[Arc<Object>]) -> Option<Finding
     // An operator that is still steering does not call its resource ready.
     let is_called_done =
         resource.is_none_or(|resource| resource.health.state == State::Ready) && status["readyReplicas"] == wanted;
-    let is_overdue =
-        is_older(context, moved, PROGRESS_DEADLINE) || (is_called_done && is_older(context, moved, BUSY_CONTROLLER));
+    // One that lowers a partition has only to see the last Pod ready. One that deletes Pods may drain each first.
+    let has_answered = resource.is_some_and(|resource| {
+        resource.observed_generation.is_some() && resource.observed_generation == resource.generation
+    });
+    let is_left = || {
+        if has_answered && !is_on_delete {
+            facts::had_time_to_react(context, moved)
+        } else {
+            is_older(context, moved, BUSY_CONTROLLER)
+        }
+    };
+    let is_overdue = is_older(context, moved, PROGRESS_DEADLINE) || (is_called_done && is_left());
     let is_alarm = is_overdue && facts::is_of_interest(context, workload);
     let strategy_path = FieldPath::of(["spec", "updateStrategy"]);
     let path = if is_on_delete {
