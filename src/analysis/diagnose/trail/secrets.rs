@@ -28,8 +28,10 @@ pub fn quoted(context: &Context, pod: &Object, said: &str) -> String {
         let spans: Vec<_> =
             WORD.all(&masked).filter(|word| !word.before().ends_with("<masked ")).map(|word| word.span()).collect();
         for span in spans.into_iter().rev() {
-            if let Some(mask) =
-                masked.get(span.clone()).filter(|word| is_random(word)).map(|word| secret::mask_for(word.as_bytes()))
+            if let Some(mask) = masked
+                .get(span.clone())
+                .filter(|word| is_random(word) && !pod.uid.contains(word))
+                .map(|word| secret::mask_for(word.as_bytes()))
             {
                 masked.replace_range(span, &mask);
             }
