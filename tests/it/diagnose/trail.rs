@@ -263,7 +263,7 @@ fn an_operator_that_cannot_decode_its_kind_is_the_cause() {
         let mut scene = Scene::of(&thing("", &ready("True", "Running", "")));
         let line = |minute| {
             format!(
-                "E0101 11:{minute}:00.000000 1 reflector.go:1] Failed to watch *v1.Thing: failed to list *v1.Thing: v1.Thing.Secure: expects a string\n"
+                "E0101 11:{minute}:00.000000 1 reflector.go:1] Failed to watch *v1.Thing: failed to list *v1.Thing: v1.Thing.Secure: expects a string in |\"id\":1,\"name\":\"0-0\",\"secure\":true|\n"
             )
         };
         let log = minutes.iter().map(line).collect::<String>() + "I0101 12:00:00.000000 1 main.go:1] alive\n";

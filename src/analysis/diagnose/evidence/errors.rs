@@ -170,9 +170,10 @@ pub fn failed_handlers(context: &Context, resource: &Object) -> Vec<FailedHandle
     if kopf::has_records(resource) { kopf::failed_handlers(&context.value(resource)) } else { Vec::new() }
 }
 
-/// The errors that name no resource, the latest of each log first.
-pub fn unnamed<'c>(context: &'c Context) -> &'c [Sighting<String>] {
-    &context.logged_errors().errors.unnamed
+/// Every logged error, whichever resource it seems to name and whether or not it still holds.
+pub fn all<'c>(context: &'c Context) -> impl Iterator<Item = &'c Sighting<String>> {
+    let errors = &context.logged_errors().errors;
+    errors.unnamed.iter().chain(errors.named.values().flatten())
 }
 
 pub(super) fn dismissed(context: &Context, object: &Object, error: &Sighting<String>, why: Dismissal) -> Dismissed {

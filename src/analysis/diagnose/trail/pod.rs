@@ -131,7 +131,8 @@ impl<'a> PodReading<'a> {
         let opening = format!("Failed to pull image \"{image}\": ");
         let warnings = errors::warnings(self.context, self.pod);
         let pulled = warnings.iter().find_map(|warning| warning.seen.said.strip_prefix(&opening));
-        let pulled = pulled.map(|said| quote(&said.replace(&format!("\"{image}\""), "it")));
+        let pulled =
+            pulled.map(|said| shortened(&quote(&said.replace(&format!("\"{image}\""), "it")), LONGEST_QUOTE * 3 / 4));
         let waits = text(&status["state"]["waiting"]["message"]);
         // Before Kubernetes 1.32 a back-off's message only repeats the image.
         let said = pulled
@@ -139,6 +140,12 @@ impl<'a> PodReading<'a> {
             .map(|said| format!(": {said}"))
             .unwrap_or_default();
         let trouble = format!("{} is in {} for image {image}{said}", self.subject(status), self.pod.health.reason);
+        // A whole digest would crowd out the image's name.
+        let digest = image.split_once("@sha256:").map(|(_, digest)| digest).filter(|digest| digest.len() > 12);
+        let trouble = match digest {
+            Some(digest) => trouble.replace(digest, &format!("{}…", digest.get(..12).unwrap_or_default())),
+            None => trouble,
+        };
         let source = self.source(|spec| spec::image_field(spec, image));
         Some((trouble, format!("Check the image's name and tag, and the registry's pull Secret.{source}")))
     }

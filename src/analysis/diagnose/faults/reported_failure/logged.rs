@@ -67,8 +67,13 @@ pub(super) fn in_log(context: &Context, resource: &Object) -> Option<Finding> {
 /// An operator that cannot decode one resource cannot list any of that kind, so it reconciles none.
 pub(super) fn unreadable_kinds(context: &Context) -> Vec<Finding> {
     static FAILED_LIST: Pattern = Pattern::new(r"[Ff]ailed to list \*?[\w/.-]*\.(?<kind>[A-Z]\w*): ");
+    static FAILED_WATCH: Pattern = Pattern::new(r"Failed to watch \*?[\w/.-]*\.(?<kind>[A-Z]\w*): failed to list ");
     let finding = |error: &Sighting<String>| {
-        let found = FAILED_LIST.first(&error.seen.said).filter(|_| liveness::is_repeating(error).is_ok())?;
+        // A long line is cut in the middle, where the kind is named for the second time.
+        let found = FAILED_LIST
+            .first(&error.seen.said)
+            .or_else(|| FAILED_WATCH.first(&error.seen.said))
+            .filter(|_| liveness::is_repeating(error).is_ok())?;
         let resource = context.resources().find(|resource| Some(&*resource.kind().kind) == found.get("kind"))?;
         let operator = context.operator_of(&resource.key);
         let object = operator.map_or_else(|| resource.reference(), |operator| operator.object.clone());
@@ -85,7 +90,8 @@ pub(super) fn unreadable_kinds(context: &Context) -> Vec<Finding> {
             ..Finding::new(CODE, Severity::Error, object, summary, next.to_owned())
         })
     };
-    errors::unnamed(context).iter().filter_map(finding).collect()
+    // The part of an object that it quotes may look like the name of a resource.
+    errors::all(context).filter_map(finding).collect()
 }
 
 /// A warning event, where the status tells nothing. A queue says the same of whatever waits its turn, so it is no alarm.
