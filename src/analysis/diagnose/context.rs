@@ -172,6 +172,12 @@ impl<'a> Context<'a> {
         self.objects.iter().filter(|object| !object.kind().is_built_in())
     }
 
+    /// The object that was asked about, if it is a custom resource.
+    pub fn asked_resource(&self) -> Option<&Arc<Object>> {
+        let key = self.scope.target()?;
+        self.resource_of(key).filter(|resource| resource.key == *key)
+    }
+
     /// The nearest family that an object is in, or is needed by.
     pub fn family_of(&self, key: &ObjectKey) -> Option<&Family> {
         self.families.get(self.places.get(key)?.family).map(AsRef::as_ref)

@@ -36,9 +36,9 @@ impl Rule for ChangeIgnored {
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
-        let target = context.resources().filter(|resource| context.scope.target() == Some(&resource.key));
-        let asked =
-            target.filter_map(|resource| capped(context, resource).or_else(|| stale_settings(context, resource)));
+        let asked = context
+            .asked_resource()
+            .and_then(|resource| capped(context, resource).or_else(|| stale_settings(context, resource)));
         context.resources().filter_map(|resource| finding(context, resource)).chain(asked).collect()
     }
 }

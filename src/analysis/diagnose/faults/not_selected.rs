@@ -27,8 +27,7 @@ impl Rule for NotSelected {
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
-        let target =
-            context.scope.target().and_then(|key| context.resource_of(key).filter(|resource| resource.key == *key));
+        let target = context.asked_resource();
         Vec::from_iter(
             target.filter(|target| target.health.state != State::Ready).and_then(|target| finding(context, target)),
         )

@@ -41,8 +41,7 @@ impl Rule for ServiceEmpty {
                 || context.resource_of(&service.key).is_some_and(|one| one.health.is_troubled())
         };
         let services = context.objects.iter().filter(|object| object.kind().is("", "Service")).filter(is_judged);
-        let target = context.scope.target().and_then(|key| context.resource_of(key).filter(|one| one.key == *key));
-        let named = target.into_iter().flat_map(|target| named_by(context, target));
+        let named = context.asked_resource().into_iter().flat_map(|target| named_by(context, target));
         let empty = services.filter(|service| selects_none(context, service)).take(MOST_SERVICES);
         empty.filter_map(|service| finding(context, service)).chain(named).collect()
     }

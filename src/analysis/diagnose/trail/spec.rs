@@ -46,6 +46,11 @@ pub fn name_of(path: &FieldPath) -> &str {
     path.segments().iter().rev().find_map(Segment::as_field).unwrap_or_default()
 }
 
+/// The first word of that name: `issuer` of `issuerRef`.
+pub fn first_word_of(path: &FieldPath) -> &str {
+    name_of(path).split(|c: char| c.is_ascii_uppercase()).next().unwrap_or_default()
+}
+
 /// Each image that a spec names with its tag, in one field or as a repository beside a tag.
 pub fn images(spec: &Value) -> Vec<(FieldPath, String)> {
     let mut found = Vec::new();

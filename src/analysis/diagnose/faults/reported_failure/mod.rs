@@ -273,7 +273,7 @@ fn of_status(context: &Context, resource: &Object) -> Finding {
 fn field_in(context: &Context, resource: &Object, reason: &str) -> Option<String> {
     let reason = reason.to_lowercase();
     let is_meant = |named: &Dependency| {
-        let stem = spec::name_of(&named.field).split(|c: char| c.is_ascii_uppercase()).next().unwrap_or_default();
+        let stem = spec::first_word_of(&named.field);
         stem.len() > 3 && reason.contains(stem)
     };
     let named = references::in_spec(context.view, resource).into_iter().find(is_meant)?;

@@ -34,7 +34,7 @@ pub fn named_in(context: &Context, resource: &Object, said: &str, is_failure: bo
         |one: &Dependency| words.contains(&*one.key.name) && (*one.key.name != *resource.name() || has_kind(&one.key));
     // `Source artifact not found` is about the sourceRef, and `Issuing` about the issuerRef.
     let by_kind = |one: &Dependency| {
-        let first = spec::name_of(&one.field).split(|c: char| c.is_ascii_uppercase()).next().unwrap_or_default();
+        let first = spec::first_word_of(&one.field);
         let stem = first.trim_end_matches('s').trim_end_matches("er");
         has_kind(&one.key) || (stem.len() > 3 && words.iter().any(|word| word.starts_with(stem)))
     };
