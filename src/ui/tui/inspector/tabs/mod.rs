@@ -1,22 +1,26 @@
 //! What each of the inspector's six tabs shows. All of it is worked out off the UI thread.
 
+mod diff;
+mod timeline;
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::analysis::desired::{self, Comparison, SyncState};
+use crate::analysis::definitions;
+use crate::analysis::desired::{self, Comparison};
 use crate::analysis::diagnose::crds;
 use crate::analysis::family::{Events, Family};
 use crate::analysis::finding::Finding;
 use crate::analysis::store::{Gap, Lookup, View};
-use crate::analysis::{definitions, timeline};
+use crate::analysis::timeline::Timeline;
 use crate::io::config::Action;
 use crate::model::fields::Ownership;
 use crate::model::object::{GroupKind, Object, ObjectKey, age};
 use crate::ui::present::diff::Layout;
 use crate::ui::present::findings::Fixer;
-use crate::ui::present::{self, Anchor, Line, Role, fields, tree};
+use crate::ui::present::{self, Line, Role, fields};
 use crate::ui::tui::diagnosis::Diagnosis;
 use crate::ui::tui::pane::wrapped;
 use crate::ui::tui::screen::ScreenInputs;
@@ -81,7 +85,7 @@ pub(super) enum TabState {
         shown: Option<Arc<Comparison>>,
         sources: usize,
     },
-    Timeline(timeline::Timeline),
+    Timeline(Timeline),
     /// With the manifest that the files have for it.
     Crd {
         key: ObjectKey,
@@ -230,70 +234,6 @@ impl TabRequest {
             self.finish(heading.into_iter().chain(lines).collect())
         });
         (Arc::clone(&lines), TabState::Ownership(ownership.into()))
-    }
-
-    fn diff(&self, view: &View) -> (Arc<Vec<Line>>, TabState) {
-        let manifests = &self.given.inputs.manifests;
-        let sources = desired::sources(view, &self.key, manifests);
-        let problems = manifests.problems().iter().map(|problem| Line::prose(Role::Warning, problem.to_string()));
-        let mut lines: Vec<_> = problems.collect();
-        let chosen = self.settings.source % sources.len().max(1);
-        let compared = sources.get(chosen).map(|source| desired::compare(view, source, None));
-        if sources.len() > 1 {
-            lines.extend(note(format!("Source {} of {}", chosen + 1, sources.len())));
-        }
-        let family = self.diagnosis.iter().flat_map(|found| found.comparisons.iter());
-        let others: Vec<_> =
-            family.filter(|other| *other.key() != self.key && other.verdict() != SyncState::InSync).collect();
-        let is_root = self.key == *self.family.root();
-        lines.extend(match &compared {
-            Some(Ok(comparison)) => present::diff::comparison(comparison, self.layout()),
-            Some(Err(gap)) => unknown(&self.key, gap),
-            None if view.is_loading() => note("Loading…"),
-            None if others.is_empty() => present::diff::no_source(),
-            None if is_root => Vec::new(),
-            None => note(format!("No desired state is known for {}.", self.key.short())),
-        });
-        // From the root, the whole family's differences are shown. From a member, they are only named.
-        let in_full = if is_root { 50 } else { 0 };
-        if !others.is_empty() && !lines.is_empty() {
-            lines.extend([Line::blank(), Line::new(Role::Heading, "Elsewhere in the family")]);
-        }
-        for (index, other) in others.iter().enumerate() {
-            if index < in_full {
-                lines.extend(present::diff::comparison(other, self.layout()).into_iter().chain([Line::blank()]));
-            } else {
-                let name = tree::name(other.key(), self.key.namespace.as_deref()).and(Role::Plain, "  ");
-                lines.push(name.then(present::diff::mark(other)).at(Anchor::Object(other.key().clone())));
-            }
-        }
-        (self.finish(lines), TabState::Comparison { shown: compared.and_then(Result::ok), sources: sources.len() })
-    }
-
-    fn timeline(&self, view: &View) -> (Arc<Vec<Line>>, TabState) {
-        let Some(shown) = &self.settings.version else {
-            let whole = self.key == *self.family.root();
-            let keys: Vec<_> = if whole { self.family.keys().into_iter().collect() } else { vec![self.key.clone()] };
-            let timeline = timeline::of(view, &keys, self.given.inputs.audit.as_ref());
-            return (self.finish(present::timeline::lines(&timeline, view.now())), TabState::Timeline(timeline));
-        };
-        let versions: Vec<_> = timeline::versions(view, &shown.key).into_iter().map(|version| version.object).collect();
-        let place =
-            |object: &Object| versions.iter().position(|known| known.resource_version == object.resource_version);
-        let number =
-            |object: &Object| place(object).map_or("an old version".to_owned(), |at| format!("version {}", at + 1));
-        let earlier = place(shown).and_then(|at| versions.get(at.checked_sub(1)?));
-        let title = format!("{}: {} of {}", shown.key.short(), number(shown), versions.len());
-        let lines = match self.settings.base.as_ref().filter(|base| base.key == shown.key).or(earlier) {
-            Some(base) => {
-                let heading = Line::prose(Role::Heading, format!("{title}, against {}", number(base)));
-                [vec![heading], present::timeline::between(view, base, shown, self.layout())].concat()
-            }
-            None => {
-                [vec![Line::prose(Role::Heading, title)], note("This is the first version that was seen.")].concat()
-            }
-        };
-        (self.finish(lines), TabState::Versions(versions))
     }
 
     fn crd(&self, view: &View) -> (Arc<Vec<Line>>, TabState) {
