@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::inferred::Pair;
 use super::{Authority, Desired, DesiredSource, LeftoverField, Refused};
 use crate::analysis::diff::Change;
 use crate::analysis::store::Failure;
@@ -19,6 +20,8 @@ pub enum Method {
     Exact,
     /// We worked out the result, for this reason.
     Local(String),
+    /// Which field stands for which is a guess.
+    Inferred,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +42,8 @@ pub struct Difference {
 pub enum SyncState {
     /// Nothing differs but delegated fields, or the source is superseded.
     InSync,
+    /// An operator is at work on the difference.
+    UnderWay,
     /// All of the manifest is there, and so are fields that it dropped.
     Leftover,
     /// The object was changed after the source was written.
@@ -49,6 +54,7 @@ pub enum SyncState {
 }
 
 /// Holds no `Debug`, since its body has Secret values.
+#[derive(Clone)]
 pub struct Comparison {
     pub desired: Desired,
     pub live: Option<Arc<Object>>,
@@ -65,6 +71,11 @@ pub struct Comparison {
     pub objection: Option<Failure>,
     /// What could not be compared.
     pub caveats: Vec<&'static str>,
+    /// What else is known, in sentences.
+    pub remarks: Vec<String>,
+    /// For the source `spec`: also the values that the object has.
+    pub pairs: Vec<Pair>,
+    pub is_under_way: bool,
     pub(super) body: Result<Arc<Value>, &'static str>,
 }
 
@@ -78,22 +89,33 @@ impl Comparison {
         self.body.as_ref().map_err(|reason| *reason)
     }
 
+    pub fn pair_at(&self, path: &FieldPath) -> Option<&Pair> {
+        self.pairs.iter().find(|pair| pair.path == *path)
+    }
+
     /// The differences that someone should act on.
     pub fn pending(&self) -> impl Iterator<Item = &Difference> {
         self.differences.iter().filter(|difference| !difference.delegated)
     }
 
     pub fn verdict(&self) -> SyncState {
-        let differs = self.pending().next().is_some() || !self.pruned.is_empty();
+        let is_unobserved = matches!(self.desired.source, DesiredSource::Unobserved { .. });
+        let differs = self.pending().next().is_some() || !self.pruned.is_empty() || is_unobserved;
         match self.desired.standing {
             Authority::Superseded => SyncState::InSync,
             Authority::Wanted if self.refusal.is_some() => SyncState::Refused,
             _ if self.live.is_none() => SyncState::Missing,
+            Authority::Wanted if differs && self.is_under_way => SyncState::UnderWay,
             Authority::Wanted if differs => SyncState::Pending,
             Authority::Written if differs => SyncState::Drifted,
             _ if !self.kept.is_empty() => SyncState::Leftover,
             _ => SyncState::InSync,
         }
+    }
+
+    /// Whether it sets the exit status.
+    pub fn is_alarm(&self) -> bool {
+        self.is_notable() && self.verdict() != SyncState::UnderWay
     }
 
     /// Whether a report must list it. Applying a file would undo an autoscaler's work too.

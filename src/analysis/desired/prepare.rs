@@ -80,6 +80,9 @@ fn blank(desired: &Desired, live: Option<Arc<Object>>) -> Comparison {
         refusal: None,
         objection: None,
         caveats: Vec::new(),
+        remarks: Vec::new(),
+        pairs: Vec::new(),
+        is_under_way: false,
         body: Err("its controller makes this change, and no apply would"),
     }
 }

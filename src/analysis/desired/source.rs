@@ -34,6 +34,18 @@ pub enum DesiredSource {
     Template {
         workload: ObjectKey,
     },
+    /// The values of a resource's spec that seem to be meant for this object.
+    Spec {
+        resource: ObjectKey,
+    },
+    /// A write that the server refused.
+    Attempt {
+        writer: String,
+    },
+    /// The live resource, against the generation that its operator has seen.
+    Unobserved {
+        generation: i64,
+    },
 }
 
 impl DesiredSource {
@@ -46,7 +58,15 @@ impl DesiredSource {
             Self::Handled { .. } => "handled",
             Self::Embedded { .. } => "embedded",
             Self::Template { .. } => "template",
+            Self::Spec { .. } => "spec",
+            Self::Attempt { .. } => "attempt",
+            Self::Unobserved { .. } => "unobserved",
         }
+    }
+
+    /// Whether it was worked out by the diagnosis. Nothing stores such a source.
+    pub fn is_derived(&self) -> bool {
+        matches!(self, Self::Spec { .. } | Self::Attempt { .. } | Self::Unobserved { .. })
     }
 }
 
@@ -58,6 +78,9 @@ impl fmt::Display for DesiredSource {
             Self::Annotation { key } | Self::Handled { key } => key.fmt(f),
             Self::Embedded { holder } => write!(f, "the manifest in {holder}"),
             Self::Template { workload } => write!(f, "the template of {}", workload.short()),
+            Self::Spec { resource } => write!(f, "the spec of {}", resource.short()),
+            Self::Attempt { writer } => write!(f, "what {writer} sent"),
+            Self::Unobserved { generation } => write!(f, "generation {generation}"),
         }
     }
 }

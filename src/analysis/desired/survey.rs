@@ -12,7 +12,7 @@ use crate::model::object::{Object, ObjectKey, items};
 
 #[derive(Clone, Default)]
 pub struct DiffSurvey {
-    /// One for each object that has a source.
+    /// One for each object that has a source. An object has more only if they all have something to say.
     pub comparisons: Vec<Arc<Comparison>>,
     /// Sources that could not be decoded. Objects that could not be read are in [`View::unchecked`].
     pub unchecked: Vec<Unchecked>,
@@ -20,6 +20,26 @@ pub struct DiffSurvey {
     pub unread: usize,
     /// How many objects have no source.
     pub sourceless: usize,
+}
+
+impl DiffSurvey {
+    /// Adds comparisons that the diagnosis has worked out. One that has something to say replaces one that has not.
+    pub fn with(mut self, derived: &[Arc<Comparison>]) -> Self {
+        let keys = |all: &[Arc<Comparison>]| all.iter().map(|one| one.key().clone()).collect::<HashSet<_>>();
+        let (notable, quiet): (Vec<_>, Vec<_>) = derived.iter().cloned().partition(|one| one.is_notable());
+        let (before, outdone) = (keys(&self.comparisons).len(), keys(&notable));
+        self.comparisons.retain(|one| one.is_notable() || !outdone.contains(one.key()));
+        self.comparisons.extend(notable);
+        let mut known = keys(&self.comparisons);
+        self.comparisons.extend(quiet.into_iter().filter(|one| known.insert(one.key().clone())));
+        self.sourceless = self.sourceless.saturating_sub(known.len() - before);
+        self
+    }
+
+    /// How many objects have a comparison that passes.
+    pub fn count(&self, passes: impl Fn(&Comparison) -> bool) -> usize {
+        self.comparisons.iter().filter(|one| passes(one)).map(|one| one.key()).collect::<HashSet<_>>().len()
+    }
 }
 
 /// Every manifest against its object.

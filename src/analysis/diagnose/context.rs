@@ -18,6 +18,7 @@ use crate::analysis::diagnose::evidence::{Dismissed, edits};
 use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Operators};
 use crate::analysis::diagnose::{Inputs, Scope};
 use crate::analysis::family::{Events, Family, Member};
+use crate::analysis::finding::command;
 use crate::analysis::store::{Query, Unchecked, View};
 use crate::model::fields::Ownership;
 use crate::model::object::{GroupKind, Name, Object, ObjectKey};
@@ -90,6 +91,8 @@ fn hosted(view: &View, scope: &Scope, rbac: &Operators, subjects: &mut Subjects)
 
 impl<'a> Context<'a> {
     pub(super) fn gather(view: &'a View<'a>, scope: &'a Scope<'a>, inputs: &'a Inputs) -> Option<Self> {
+        // Asked for with the first facts, so that wording a command costs no further pass.
+        command::flags(view);
         let subjects = scope.subjects(view, &inputs.manifests);
         let rbac = Operators::survey(view, scope.namespace());
         let events = Events::read(view, scope.namespace());
@@ -189,6 +192,11 @@ impl<'a> Context<'a> {
         let (depth, rest) =
             rest.and_then(<[Member]>::split_first).map_or((0, &[][..]), |(own, rest)| (own.depth, rest));
         rest.iter().take_while(move |member| member.depth > depth)
+    }
+
+    /// The objects below one that are its own, and not only needed by it.
+    pub fn descendants(&self, key: &ObjectKey) -> impl Iterator<Item = &Arc<Object>> + Clone + use<'_> {
+        self.below(key).filter(|member| member.link.is_descent()).filter_map(|member| member.lookup.object())
     }
 
     /// Notes a check that could not be made. Lists that could not be read are noted without this.

@@ -10,6 +10,7 @@ mod judge;
 mod merge;
 pub mod operator;
 mod outages;
+mod pending;
 mod subjects;
 mod trail;
 mod verdict;
@@ -26,9 +27,9 @@ pub use verdict::Verdict;
 
 use self::faults::Rule;
 use self::operator::Operator;
-use crate::analysis::desired::Manifests;
+use crate::analysis::desired::{Comparison, Manifests};
 use crate::analysis::family::Family;
-use crate::analysis::finding::{Finding, command};
+use crate::analysis::finding::Finding;
 use crate::analysis::logs::Digest;
 use crate::analysis::store::{Query, Unchecked, View};
 use crate::model::object::{GroupKind, ObjectKey, Selector};
@@ -87,10 +88,20 @@ pub struct Report {
 
 /// Judges what is held so far. The report is final once the view is no longer loading.
 pub fn why(view: &View, scope: &Scope, inputs: &Inputs) -> Report {
-    // Asked for with the first facts, so that wording a command costs no further pass.
-    command::flags(view);
-    let Some(context) = Context::gather(view, scope, inputs) else { return Report::default() };
-    let findings = chain::build(&context, judge::everything(&context));
+    Context::gather(view, scope, inputs).as_ref().map(report).unwrap_or_default()
+}
+
+/// As [`why`], with the pending changes that nothing stores.
+pub fn why_and_pending(view: &View, scope: &Scope, inputs: &Inputs) -> (Report, Vec<Arc<Comparison>>) {
+    let Some(context) = Context::gather(view, scope, inputs) else { return Default::default() };
+    let report = report(&context);
+    let pending = pending::of(&context, &report.findings);
+    (report, pending)
+}
+
+fn report(context: &Context) -> Report {
+    let Context { view, scope, inputs, .. } = *context;
+    let findings = chain::build(context, judge::everything(context));
     let mut unchecked = [context.unchecked.take(), view.unchecked()].concat();
     unchecked.sort();
     unchecked.dedup();
@@ -100,8 +111,8 @@ pub fn why(view: &View, scope: &Scope, inputs: &Inputs) -> Report {
     let absent = scope.target().cloned().or(namespace).filter(|key| view.get_metadata(key).is_absent());
     let mut report = Report {
         absent,
-        outages: Outages::of(&context, &findings),
-        dismissed: inputs.explain.then(|| evidence::dismissed(&context, &findings)),
+        outages: Outages::of(context, &findings),
+        dismissed: inputs.explain.then(|| evidence::dismissed(context, &findings)),
         findings,
         unchecked,
         operators: context.operators().to_vec(),
@@ -109,7 +120,7 @@ pub fn why(view: &View, scope: &Scope, inputs: &Inputs) -> Report {
         checked: context.objects.len().max(inputs.manifests.iter().len()),
         ..Report::default()
     };
-    (report.verdict, report.summary) = verdict::of(&context, &report);
+    (report.verdict, report.summary) = verdict::of(context, &report);
     report
 }
 

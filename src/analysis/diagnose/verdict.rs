@@ -5,11 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::analysis::desired::inferred;
 use crate::analysis::diagnose::evidence::{Channel, errors, liveness};
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older};
 use crate::analysis::diagnose::faults::{paused, reported_failure};
 use crate::analysis::diagnose::trail::unmet;
-use crate::analysis::diagnose::{Context, Report, Scope, facts, words};
+use crate::analysis::diagnose::{Context, REACTION, Report, Scope, facts, words};
 use crate::analysis::finding::{Finding, Goal, Severity, listed};
 use crate::model::object::{Condition, Object, PodProblem, State};
 use crate::model::text::count;
@@ -76,6 +77,14 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
     }
 }
 
+/// Whether a resource, or something of its own, is not finished and has moved lately.
+pub(super) fn is_moving(context: &Context, resource: &Arc<Object>) -> bool {
+    let all = [resource].into_iter().chain(context.descendants(&resource.key));
+    let mut unfinished = all.filter(|object| is_unfinished(context, object)).take(MOST_UNFINISHED);
+    !is_older(context, facts::last_write(context, resource, "spec"), REACTION)
+        || unfinished.any(|object| last_progress(context, object).is_some())
+}
+
 /// A Pod or a run that has failed for good is a record, unless it is what was asked about.
 fn is_unfinished(context: &Context, object: &Object) -> bool {
     if !object.health.is_troubled() {
@@ -124,8 +133,7 @@ fn last_progress(context: &Context, object: &Arc<Object>) -> Option<Timestamp> {
     if object.health.state == State::Failed && object.status().states_failure() {
         return None;
     }
-    let members = context.below(&object.key).filter(|member| member.link.is_descent());
-    let objects = [object].into_iter().chain(members.filter_map(|member| member.lookup.object()).take(MOST_UNFINISHED));
+    let objects = [object].into_iter().chain(context.descendants(&object.key).take(MOST_UNFINISHED));
     let times = objects.map(|one| {
         let event = context.events.about(one).filter(|event| !event.warning).filter_map(|event| event.first).max();
         let flipped = Condition::all(&context.value(one)["status"]).filter_map(Condition::since).max();
@@ -155,8 +163,8 @@ fn unproven(context: &Context) -> Option<String> {
     Some(format!("{} {doubt}{others}", first.key.short()))
 }
 
-fn doubt(context: &Context, resource: &Object) -> Option<&'static str> {
-    let health = &resource.health;
+fn doubt(context: &Context, resource: &Arc<Object>) -> Option<&'static str> {
+    let (health, is_asked) = (&resource.health, context.scope.target() == Some(&resource.key));
     let workloads = || {
         context.below(&resource.key).filter_map(|member| member.lookup.object()).filter(|one| one.kind().is_workload())
     };
@@ -168,7 +176,9 @@ fn doubt(context: &Context, resource: &Object) -> Option<&'static str> {
         Some("has a status that proves nothing")
     } else if workloads().next().is_some() && workloads().all(|workload| workload.health.wants_no_pods()) {
         Some("has all its workloads scaled to 0")
-    } else if context.scope.target() == Some(&resource.key) && unmet::has_unseen_version(context, resource) {
+    } else if is_asked && unmet::pairs(context, resource).iter().any(|pair| !pair.is_met) {
+        Some("has values in its spec that its children seem to lack (see `diff`)")
+    } else if is_asked && inferred::has_unseen_version(resource, &unmet::carriers(context, resource)) {
         Some("asks for a version that none of its images shows")
     } else if context.operator_for(&resource.key).found().is_none() {
         Some("has no operator that could be found")

@@ -116,3 +116,8 @@ pub fn capitalised(mut text: String) -> String {
     }
     text
 }
+
+/// A value without the quotes of a string.
+pub fn plain(shown: &Value) -> String {
+    shown.as_str().map_or_else(|| value(Some(shown)), quoted)
+}

@@ -183,6 +183,10 @@ impl FieldPath {
         self.0.iter().cloned().chain([segment]).collect()
     }
 
+    pub fn joined(&self, rest: &[Segment]) -> Self {
+        self.segments().iter().chain(rest).cloned().collect()
+    }
+
     pub fn field(&self, name: impl Into<String>) -> Self {
         self.child(Segment::field(name))
     }

@@ -122,7 +122,7 @@ impl SpecDiff {
             self.live_first || by_value.unwrap_or(server_minor.is_none_or(|minor| minor >= LIVE_FIRST_SINCE));
         let change = |(edit, path): (&DiffEdit, FieldPath)| {
             let (live, submitted) = if live_first { (&edit.minus, &edit.plus) } else { (&edit.plus, &edit.minus) };
-            let path = self.root.segments().iter().chain(path.segments()).cloned().collect();
+            let path = self.root.joined(path.segments());
             RefusedChange { path, live: live.clone(), submitted: submitted.clone() }
         };
         self.edits.iter().zip(paths).map(change).collect()

@@ -6,13 +6,15 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::args::{Global, TargetArgs};
+use super::logs::LogArgs;
 use super::session::{Session, Target};
 use super::{Outcome, output};
 use crate::analysis::desired::{self, Comparison, DiffSurvey, Manifest, Manifests};
+use crate::analysis::diagnose::{self, Inputs, Scope};
 use crate::analysis::family::{Family, OwnerIndex, Reach};
-use crate::analysis::store::View;
+use crate::analysis::store::{Query, Unchecked, View};
 use crate::io::archive::manifests::{self, ManifestUse};
-use crate::model::object::ObjectKey;
+use crate::model::object::{ObjectKey, Selector};
 use crate::ui::present::diff::{self, Layout};
 use crate::ui::present::{Line, Role, count};
 
@@ -25,6 +27,8 @@ pub(super) struct DiffArgs {
     target: TargetArgs,
     #[command(flatten)]
     manifests: manifests::ManifestArgs,
+    #[command(flatten)]
+    logs: LogArgs,
     /// The manager to apply as, in place of the one that applied the object
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     field_manager: Option<String>,
@@ -41,11 +45,12 @@ enum DiffScope {
     Files,
     Namespace(Option<String>),
     Family(ObjectKey),
-    Families(Vec<ObjectKey>, Option<String>),
+    Families(Vec<ObjectKey>, Query),
     Sources(ObjectKey),
 }
 
 pub(super) async fn run(args: DiffArgs, global: &Global) -> anyhow::Result<Outcome> {
+    ensure!(!(args.logs.reads_stdin() && args.manifests.reads_stdin()), "only one of the inputs can be standard input");
     let mut session = Session::open(global).await?;
     let mut manifests = session.manifests(&args.manifests, ManifestUse::Read)?;
     let scope = match session.target(&args.target)? {
@@ -64,11 +69,12 @@ pub(super) async fn run(args: DiffArgs, global: &Global) -> anyhow::Result<Outco
         }
     };
     let manager = args.field_manager.as_deref();
-    let (survey, gaps) = session.settle(|view| (survey(view, &scope, &manifests, manager), view.unchecked())).await;
+    let inputs = Inputs { manifests: manifests.clone(), ..args.logs.inputs(&mut session).await? };
+    let (survey, gaps) = session.settle(|view| with_derived(view, &scope, &inputs, manager)).await;
     let unchecked: Vec<_> = survey.unchecked.iter().cloned().chain(gaps).collect();
     let is_listed = |comparison: &&Arc<Comparison>| args.all_sources || comparison.is_notable();
     let json = json!({
-        "compared": survey.comparisons.len(),
+        "compared": survey.count(|_| true),
         "withoutSource": survey.sourceless,
         "diffs": survey.comparisons.iter().filter(is_listed).map(|comparison| diff::to_json(comparison)).collect::<Vec<_>>(),
         "problems": manifests.problems(),
@@ -91,7 +97,7 @@ pub(super) async fn run(args: DiffArgs, global: &Global) -> anyhow::Result<Outco
     if survey.unread > 0 {
         bail!("{} could not be read", count(survey.unread, "object"));
     }
-    Ok(match survey.comparisons.iter().any(|comparison| comparison.is_notable()) {
+    Ok(match survey.comparisons.iter().any(|comparison| comparison.is_alarm()) {
         _ if manifests.has_broken() => Outcome::Failed,
         true => Outcome::Found,
         false => Outcome::Clean,
@@ -113,8 +119,32 @@ async fn scope(
         (Some(key), true) => DiffScope::Sources(key),
         (Some(key), false) => DiffScope::Family(key),
         (None, true) => bail!("--all-sources needs one object, as TYPE/NAME"),
-        (None, false) => DiffScope::Families(keys, session.namespace.clone().filter(|_| target.resource.namespaced)),
+        (None, false) => DiffScope::Families(keys, session.query(target)),
     })
+}
+
+/// Adds what nothing stores. The diagnosis behind that reads far more than a diff needs, so its gaps are left out.
+fn with_derived(
+    view: &View,
+    scope: &DiffScope,
+    inputs: &Inputs,
+    manager: Option<&str>,
+) -> (DiffSurvey, Vec<Unchecked>) {
+    let (mut survey, gaps) = (survey(view, scope, &inputs.manifests, manager), view.unchecked());
+    let judged = match scope {
+        DiffScope::Files => return (survey, gaps),
+        DiffScope::Family(key) | DiffScope::Sources(key) => Scope::Resource(key.clone()),
+        DiffScope::Families(_, query) => Scope::Kind(query.clone()),
+        DiffScope::Namespace(namespace) => {
+            Scope::Namespace { namespace: namespace.clone(), selector: Selector::default() }
+        }
+    };
+    let (_, derived) = diagnose::why_and_pending(view, &judged, inputs);
+    if let DiffScope::Sources(key) = scope {
+        survey.comparisons.extend(derived.into_iter().filter(|comparison| comparison.key() == key));
+        return (survey, gaps);
+    }
+    (survey.with(&derived), gaps)
 }
 
 fn survey(view: &View, scope: &DiffScope, manifests: &Manifests, manager: Option<&str>) -> DiffSurvey {
@@ -122,8 +152,8 @@ fn survey(view: &View, scope: &DiffScope, manifests: &Manifests, manager: Option
         DiffScope::Files => desired::files(view, manifests, manager),
         DiffScope::Namespace(namespace) => desired::everything(view, namespace.as_deref(), manager),
         DiffScope::Family(key) => desired::family(view, &Family::of(view, key), manifests, manager),
-        DiffScope::Families(keys, namespace) => {
-            let index = OwnerIndex::survey(view, namespace.as_deref(), Reach::AllFamilies);
+        DiffScope::Families(keys, query) => {
+            let index = OwnerIndex::survey(view, query.namespace.as_deref(), Reach::AllFamilies);
             let families: Vec<_> = keys.iter().map(|key| index.family(view, key)).collect();
             desired::objects(view, families.iter().flat_map(Family::objects), manifests, manager)
         }

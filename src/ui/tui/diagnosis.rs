@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::screen::{ScreenInputs, ScreenRequest};
 use super::writing::WriteRequest;
-use crate::analysis::desired::Comparison;
+use crate::analysis::desired::{self, Comparison};
 use crate::analysis::diagnose::{self, Report, Scope};
+use crate::analysis::family::Family;
 use crate::analysis::finding::{Finding, Severity};
 use crate::analysis::plan::Intent;
 use crate::analysis::store::{Question, View};
@@ -33,6 +34,13 @@ pub(super) struct Diagnosis {
 impl Diagnosis {
     pub fn of(view: &View, scope: &Scope, given: &ScreenInputs) -> Self {
         Self::marking(view, diagnose::why(view, scope, &given.inputs))
+    }
+
+    /// With what is pending in the family.
+    pub fn of_family(view: &View, family: &Family, given: &ScreenInputs) -> Self {
+        let survey = desired::family(view, family, &given.inputs.manifests, None);
+        let (report, derived) = diagnose::why_and_pending(view, &Scope::Family(family), &given.inputs);
+        Self { comparisons: survey.with(&derived).comparisons.into(), ..Self::marking(view, report) }
     }
 
     /// Only whether the operators work, which costs the same at any size.

@@ -7,6 +7,7 @@ mod deployers;
 mod fixes;
 mod manual;
 mod operators;
+mod pending;
 mod releases;
 mod rules;
 mod scene;

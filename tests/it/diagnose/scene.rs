@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use kubectl_operand::analysis::desired::Comparison;
 use kubectl_operand::analysis::diagnose::{self, Inputs, Report, Scope};
 use kubectl_operand::analysis::finding::Finding;
 use kubectl_operand::analysis::logs::Digest;
@@ -131,6 +132,12 @@ impl Scene {
     /// All that is said of one object in the namespace `a`.
     pub fn report_on(&self, group: &str, kind: &str, name: &str) -> Report {
         self.report(&Scope::Resource(ObjectKey::new(GroupKind::new(group, kind), Some("a"), name)))
+    }
+
+    /// What `diff` derives for Thing `t`.
+    pub fn pending(&self) -> Vec<Arc<Comparison>> {
+        let thing = ObjectKey::new(GroupKind::new("x.example", "Thing"), Some("a"), "t");
+        diagnose::why_and_pending(&self.store.view(self.now), &Scope::Resource(thing), &self.inputs).1
     }
 
     fn report(&self, scope: &Scope) -> Report {

@@ -13,6 +13,7 @@ mod refused_write;
 pub mod releases;
 mod sighting;
 mod subjects;
+pub mod submitted;
 
 pub use refused_write::{Judgement, NO_CRD, RefusedWrite, probe};
 pub use sighting::{Channel, Sighting};

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use crate::analysis::desired;
 use crate::analysis::desired::DesiredSource;
+use crate::analysis::desired::inferred::Pair;
+use crate::analysis::desired::spec;
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::reported_failure::logged;
 use crate::analysis::diagnose::faults::{Manual, Rule};
-use crate::analysis::diagnose::trail::spec;
 use crate::analysis::diagnose::trail::unmet;
-use crate::analysis::diagnose::trail::unmet::Unmet;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Finding, Goal, Severity};
 use crate::model::object::{Object, items, timestamp};
@@ -27,9 +27,11 @@ impl Rule for ChangeIgnored {
             code: CODE,
             means: "The spec of a resource asks for an image or an amount, its children have another, and the operator \
                 is not working on it.",
-            found: "From an image of the same repository with another tag, or another count of replicas or amount of memory, CPU or storage, in \
-                the spec and in the Pod templates below. At once if the operator says that it has handled the \
-                spec, and otherwise after 2 minutes. From a `version` that only some workloads have, 10 minutes after the last got it. For the resource that you asked about, from `replicas` above the `maxReplicas` beside it, and from a ConfigMap that changed 10 minutes ago, after a Pod read it.",
+            found: "From an image, a count of replicas, or an amount of memory, CPU or storage that \
+                [`diff` shows as pending](desired-sources.md#when-nothing-is-stored). At once if the operator says that it \
+                has handled the spec, and otherwise after 2 minutes. If some children have the new image, after 10 minutes. \
+                For the resource that you asked about, also from `replicas` above the `maxReplicas` beside it, and from a \
+                ConfigMap that changed 10 minutes ago, after a Pod read it.",
             action: "See in the operator's manual whether the field can change. If not, change the child too, or create \
                 the resource again.",
         }
@@ -43,7 +45,7 @@ impl Rule for ChangeIgnored {
     }
 }
 
-fn finding(context: &Context, resource: &Object) -> Option<Finding> {
+fn finding(context: &Context, resource: &Arc<Object>) -> Option<Finding> {
     let is_changed =
         resource.generation > Some(1) && !resource.health.is_at_rest() && resource.deleting_since.is_none();
     // A workload that is on its way may be why the operator holds the change back.
@@ -56,12 +58,7 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
     if !is_changed || resource.health.is_troubled() || is_moving() {
         return None;
     }
-    let stamps: Vec<_> =
-        context.below(&resource.key).filter_map(|member| Some(member.lookup.object()?.content_stamp())).collect();
-    let minute = context.view.now().as_second() / 60;
-    let unmet =
-        context.view.memo((&resource.key, resource.content_stamp(), stamps, minute), || unmet::find(context, resource));
-    let unmet = Option::clone(&unmet)?;
+    let pair = unmet::find(context, resource)?;
     let changed = last_write(context, resource, "spec");
     let is_answered = resource.observed_generation == resource.generation
         || desired::recorded(resource).iter().any(|record| matches!(record.source, DesiredSource::Handled { .. }));
@@ -73,12 +70,12 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
     if !is_overdue || facts::lag(context, resource).is_some() || !facts::switches(context, resource).is_empty() {
         return None;
     }
-    let said = logged::reason(context, resource, changed);
+    let (said, unmet) = (logged::reason(context, resource, changed), unmet::told(&pair));
     let summary = match &said {
         Some(said) => format!("{} {unmet}. Its operator says: {}.", resource.key.short(), said.words()),
         None => format!("{} {unmet}, and the operator shows no work on it.", resource.key.short()),
     };
-    let Unmet { field, child, .. } = unmet;
+    let Pair { field, child, .. } = pair;
     let by_hand = format!(
         "Some operators apply such a field only when they create a child, or only in a maintenance window. See what its manual says. Otherwise change the child too: {}",
         words::kubectl(context, &["edit"], &child.key)
@@ -114,12 +111,7 @@ fn capped(context: &Context, resource: &Object) -> Option<Finding> {
 /// A container reads a variable, or a file that is mounted by its `subPath`, only when it starts.
 fn stale_settings(context: &Context, resource: &Object) -> Option<Finding> {
     let asked = last_write(context, resource, "spec").filter(|_| resource.generation > Some(1))?;
-    let own = || {
-        context
-            .below(&resource.key)
-            .filter(|member| member.link.is_descent())
-            .filter_map(|member| member.lookup.object())
-    };
+    let own = || context.descendants(&resource.key);
     let mut settings = own().filter(|member| member.kind().is("", "ConfigMap"));
     let (map, pod) = settings.find_map(|map| {
         let changed = last_write(context, map, "data")

@@ -169,7 +169,7 @@ const ASSIGNED: [&str; 4] = ["clusterIP", "clusterIPs", "volumeName", "nodeName"
 /// None when the error does not show what was submitted.
 fn changes(attempt: &RefusedWrite, error: &FieldError) -> Option<Vec<RefusedChange>> {
     if error.diff.is_some() {
-        return Some(immutable_field::diff_changes(attempt, error));
+        return Some(crate::analysis::diagnose::evidence::submitted::in_diff(attempt, error));
     }
     let value = attempt.value()?;
     let live = Some(error.path.get(&value)?.to_string());

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::analysis::desired::spec;
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule};
-use crate::analysis::diagnose::trail::{references, spec};
+use crate::analysis::diagnose::trail::{origin, references};
 use crate::analysis::finding::{Certainty, Code, Finding, Goal, Severity};
 use crate::model::object::Object;
 
@@ -65,7 +66,7 @@ fn finding(context: &Context, resource: &Object) -> Option<Finding> {
             });
             found
         };
-        let (top, source) = spec::source(context, &resource.key, find)?;
+        let (top, source) = origin::source(context, &resource.key, find)?;
         let next = format!("Take the fixed name out of {source} of {}, or give each its own.", top.short());
         Some(Finding {
             certainty: Certainty::Inferred,

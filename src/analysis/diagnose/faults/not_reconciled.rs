@@ -66,7 +66,7 @@ impl Rule for NotReconciled {
 }
 
 /// No change is seen to wait, but nothing keeps the resource up, whatever its status says.
-fn out_of_reach(context: &Context, resource: &Object) -> Option<Finding> {
+fn out_of_reach(context: &Context, resource: &Arc<Object>) -> Option<Finding> {
     let operator = context.operator_of(&resource.key)?;
     let is_sole = operator.sureness > Sureness::Guess && context.operator(resource.kind()).found()?.partners.is_empty();
     operator.confinement.as_ref().filter(|only| only.is_certain && is_sole)?;
@@ -89,7 +89,7 @@ fn out_of_reach(context: &Context, resource: &Object) -> Option<Finding> {
     })
 }
 
-fn is_silent(resource: &Object) -> bool {
+fn is_silent(resource: &Arc<Object>) -> bool {
     resource.health.is_silent() && resource.observed_generation.is_none()
 }
 
@@ -106,11 +106,11 @@ fn usually_reports(context: &Context, kind: &GroupKind) -> bool {
     silent < siblings.len() && silent <= siblings.len().div_ceil(2)
 }
 
-fn has_no_children(context: &Context, resource: &Object) -> bool {
+fn has_no_children(context: &Context, resource: &Arc<Object>) -> bool {
     resource.finalizers.is_empty() && facts::children(context, resource).next().is_none()
 }
 
-fn untouched(context: &Context, resource: &Object) -> Option<Lag> {
+fn untouched(context: &Context, resource: &Arc<Object>) -> Option<Lag> {
     let has_status = context.value(resource)["status"].is_object();
     (!has_status).then(|| Lag {
         sign: "it has no status, no observedGeneration and no children, though others of its kind report".to_owned(),
@@ -119,7 +119,7 @@ fn untouched(context: &Context, resource: &Object) -> Option<Lag> {
     })
 }
 
-fn finding(context: &Context, resource: &Object, lag: Lag, queue: &Queue) -> Finding {
+fn finding(context: &Context, resource: &Arc<Object>, lag: Lag, queue: &Queue) -> Finding {
     let (answered, changed) = (last_write(context, resource, "status"), lag.since());
     let search = context.operator_for(&resource.key);
     let unwatched = search.found().and_then(|operator| unwatched(context, operator, resource));
@@ -139,7 +139,7 @@ fn finding(context: &Context, resource: &Object, lag: Lag, queue: &Queue) -> Fin
     let mut summary = format!("The operator of {} {verb} {change}: {}.", resource.key.short(), lag.sign);
     if let Some(unmet) = (severity > Severity::Info && said.is_none()).then(|| unmet::find(context, resource)).flatten()
     {
-        summary += &format!(" It {unmet}.");
+        summary += &format!(" It {}.", unmet::told(&unmet));
     }
     let mut evidence = words::warnings(context, resource);
     if answered.is_some() {
@@ -207,7 +207,7 @@ fn next(context: &Context, search: &OperatorSearch) -> String {
 }
 
 /// That the operator is confined to other namespaces than the resource's, and what to do.
-fn unwatched(context: &Context, operator: &Operator, resource: &Object) -> Option<(String, String)> {
+fn unwatched(context: &Context, operator: &Operator, resource: &Arc<Object>) -> Option<(String, String)> {
     let (only, own) = operator.confinement.as_ref().zip(resource.namespace())?;
     // A setting that has not kept it from this resource means something else.
     let has_answered =
@@ -252,7 +252,7 @@ fn successor(context: &Context, kind: &GroupKind) -> Option<Successor> {
     Some(Successor { operator, moved: twins.iter().map(|twin| twin.key.clone()).collect() })
 }
 
-fn left_behind(resource: &Object, successor: &Successor) -> Finding {
+fn left_behind(resource: &Arc<Object>, successor: &Successor) -> Finding {
     let operator = &successor.operator;
     let (old, new) = (&resource.kind().group, &operator.kind.group);
     let is_moved = successor.moved.contains(&ObjectKey { kind: operator.kind.clone(), ..resource.key.clone() });

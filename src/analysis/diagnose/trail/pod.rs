@@ -5,10 +5,11 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use crate::analysis::desired::spec;
 use crate::analysis::diagnose::evidence::{Channel, Sighting, errors};
 use crate::analysis::diagnose::trail::container_log::LastWords;
 use crate::analysis::diagnose::trail::secrets;
-use crate::analysis::diagnose::trail::{container_log, spec};
+use crate::analysis::diagnose::trail::{container_log, origin};
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::family::Event;
 use crate::model::fields::FieldPath;
@@ -121,7 +122,7 @@ impl<'a> PodReading<'a> {
 
     /// ` It comes from .spec.image of Kind name.`
     fn source(&self, find: impl Fn(&Value) -> Option<FieldPath>) -> String {
-        let found = spec::source(self.context, &self.pod.key, find);
+        let found = origin::source(self.context, &self.pod.key, find);
         found.map(|(resource, path)| format!(" It comes from {path} of {}.", resource.short())).unwrap_or_default()
     }
 
@@ -146,7 +147,7 @@ impl<'a> PodReading<'a> {
             Some(digest) => trouble.replace(digest, &format!("{}…", digest.get(..12).unwrap_or_default())),
             None => trouble,
         };
-        let source = self.source(|spec| spec::image_field(spec, image));
+        let source = self.source(|spec| origin::image_field(spec, image));
         Some((trouble, format!("Check the image's name and tag, and the registry's pull Secret.{source}")))
     }
 
@@ -205,7 +206,7 @@ impl<'a> PodReading<'a> {
             return (format!("{subject}was OOMKilled, with no memory limit of its own"), remedy.to_owned());
         };
         let source = self.source(|spec| {
-            spec::amounts(spec, "limits", "memory")
+            origin::amounts(spec, "limits", "memory")
                 .into_iter()
                 .find(|(_, amount)| spec::is_same_amount(amount, limit))
                 .map(|(path, _)| path)
@@ -229,7 +230,7 @@ impl<'a> PodReading<'a> {
         };
         format!(
             " It runs {image}, while the operator itself runs {newer}.{}",
-            self.source(|spec| spec::image_field(spec, image))
+            self.source(|spec| origin::image_field(spec, image))
         )
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::analysis::diagnose::trail::spec;
+use crate::analysis::desired::spec;
 use crate::analysis::family;
 use crate::analysis::store::{Resource, View};
 use crate::model::fields::FieldPath;

@@ -1,6 +1,6 @@
 //! Any program may print the password that it was given, in its log or to a probe.
 
-use crate::analysis::diagnose::trail::spec;
+use crate::analysis::desired::spec;
 use crate::analysis::diagnose::{Context, words};
 use crate::model::object::{Credentials, GroupKind, Object, ObjectKey, secret};
 use crate::model::text::Pattern;

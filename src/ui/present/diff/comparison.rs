@@ -1,8 +1,10 @@
 //! A comparison of desired with live, and a report of many.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use super::change::{Layout, change, value};
+use crate::analysis::desired::inferred::{Pair, Tie};
 use crate::analysis::desired::{Authority, Comparison, DesiredSource, DiffSurvey, Difference, Method, SyncState};
 use crate::model::fields::{FieldPath, Manager};
 use crate::ui::present::{Anchor, Line, Role, count};
@@ -12,6 +14,8 @@ pub fn mark(comparison: &Comparison) -> Line {
     let changes = comparison.pending().count() + comparison.pruned.len();
     match comparison.verdict() {
         SyncState::InSync => Line::blank(),
+        SyncState::UnderWay => Line::new(Role::Info, "Δ under way"),
+        SyncState::Pending if changes == 0 => Line::new(Role::Warning, "Δ pending"),
         SyncState::Leftover => Line::new(Role::Info, format!("Δ {} left over", comparison.kept.len())),
         SyncState::Drifted => Line::new(Role::Info, format!("Δ {changes} drifted")),
         SyncState::Pending => Line::new(Role::Warning, format!("Δ {changes} pending")),
@@ -25,7 +29,7 @@ pub fn no_source() -> Vec<Line> {
         Line::prose(Role::Strong, "There is no desired state to compare with."),
         Line::prose(
             Role::Plain,
-            "Most operators keep theirs in memory, and no Helm release or annotation holds a copy.",
+            "No Helm release or annotation holds a copy, and no value of a spec could be paired with a child.",
         ),
         Line::prose(Role::Plain, "Pass the manifests with ")
             .and(Role::Hint, "-f PATH")
@@ -56,6 +60,7 @@ fn with_peers(comparison: &Comparison, peers: usize, layout: Layout) -> Vec<Line
         lines.push(indented(Role::Dim, format!("Compared locally: {reason}.")));
     }
     lines.extend(comparison.caveats.iter().map(|caveat| indented(Role::Dim, format!("Note: {caveat}."))));
+    lines.extend(comparison.remarks.iter().map(|remark| indented(Role::Plain, remark.clone())));
     let at_fault = comparison.refusal.as_ref().map(|refused| refused.fields.as_slice()).unwrap_or_default();
     if let Some(refused) = &comparison.refusal {
         let fields = at_fault.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -68,7 +73,9 @@ fn with_peers(comparison: &Comparison, peers: usize, layout: Layout) -> Vec<Line
     let mut lines: Vec<_> = lines.into_iter().map(|line| line.at(Anchor::Object(key.clone()))).collect();
     for difference in &comparison.differences {
         lines.extend(change(key, &difference.change, note(difference, at_fault), layout));
+        lines.extend(comparison.pair_at(&difference.change.path).map(|pair| origin(comparison, pair)));
     }
+    lines.extend(agreeing(comparison));
     let field = |path: &FieldPath, role, note: String| {
         let line = Line::new(Role::Plain, "  ").and(Role::Key, path.to_string()).and(role, format!("  {note}"));
         line.hanging(4).at(Anchor::Field(key.clone(), path.clone()))
@@ -85,11 +92,44 @@ fn with_peers(comparison: &Comparison, peers: usize, layout: Layout) -> Vec<Line
     lines
 }
 
+/// Which field of the spec a change comes from, and why it seems so.
+fn origin(comparison: &Comparison, pair: &Pair) -> Line {
+    let line = match pair.tie {
+        Tie::OperatorImage => Line::new(Role::Dim, format!("    Paired because {}.", pair.tie)),
+        _ if pair.is_count_of_children() => {
+            Line::new(Role::Dim, format!("    Its Pods were counted. Paired because {}.", pair.tie))
+        }
+        _ => Line::new(Role::Dim, "    From ")
+            .and(Role::Key, pair.field.to_string())
+            .and(Role::Dim, format!(". Paired because {}.", pair.tie)),
+    };
+    line.hanging(4).at(Anchor::Field(comparison.key().clone(), pair.path.clone()))
+}
+
+/// The values of the spec that the object has. Beside differences they are only counted.
+fn agreeing(comparison: &Comparison) -> Vec<Line> {
+    let met: Vec<_> = comparison.pairs.iter().filter(|pair| pair.is_met).collect();
+    if comparison.is_notable() {
+        let text = format!("  It has the {} that could be paired.", count(met.len(), "other value"));
+        return Vec::from_iter((!met.is_empty()).then(|| Line::new(Role::Dim, text).hanging(2)));
+    }
+    let of_pair = |pair: &&Pair| {
+        let field = Anchor::Field(comparison.key().clone(), pair.path.clone());
+        [
+            Line::new(Role::Good, "  = ").and(Role::Key, pair.path.to_string()).hanging(4).at(field),
+            origin(comparison, pair),
+        ]
+    };
+    met.iter().flat_map(of_pair).collect()
+}
+
 /// What `-` and `+` stand for.
 fn sides(comparison: &Comparison) -> String {
     let source = &comparison.desired.source;
     let sides = match source {
         DesiredSource::Handled { .. } => format!("- as last handled, in {source}  + live"),
+        DesiredSource::Unobserved { .. } => format!("- as the operator last saw it  + {source}"),
+        DesiredSource::Spec { .. } => format!("- live  + {source}, inferred"),
         DesiredSource::Template { .. } => format!("- the revision that it runs  + {source}"),
         DesiredSource::Embedded { holder } if holder == comparison.key() => {
             "- as its provider last saw it  + its manifest".to_owned()
@@ -121,37 +161,37 @@ pub fn survey(survey: &DiffSurvey, layout: Layout) -> Vec<Line> {
     if survey.comparisons.is_empty() {
         return if survey.unread == 0 { no_source() } else { Vec::new() };
     }
-    let notable: Vec<_> = survey.comparisons.iter().filter(|comparison| comparison.is_notable()).collect();
-    // The Pods of one revision all differ in the same way.
-    let mut groups: Vec<(&Comparison, usize)> = Vec::new();
-    let mut cohorts: HashMap<&DesiredSource, Vec<usize>> = HashMap::new();
-    for comparison in &notable {
-        let source = &comparison.desired.source;
-        if matches!(source, DesiredSource::Template { .. }) {
-            let places = cohorts.entry(source).or_default();
-            let is_alike = |place: &&usize| {
-                groups.get(**place).is_some_and(|(first, _)| first.differences == comparison.differences)
-            };
-            if let Some((_, peers)) = places.iter().find(is_alike).and_then(|place| groups.get_mut(*place)) {
-                *peers += 1;
-                continue;
-            }
-            places.push(groups.len());
-        }
-        groups.push((comparison, 0));
-    }
-    let mut lines = Vec::new();
-    for (comparison, peers) in groups {
-        lines.extend(with_peers(comparison, peers, layout));
-        lines.push(Line::blank());
-    }
-    let all = count(survey.comparisons.len(), "object");
-    lines.push(match notable.len() {
+    let mut lines = grouped(survey.comparisons.iter().filter(|comparison| comparison.is_notable()), layout);
+    let all = count(survey.count(|_| true), "object");
+    lines.push(match survey.count(Comparison::is_notable) {
         0 => Line::prose(Role::Good, format!("No differences in {all}.")),
         differing => Line::prose(Role::Strong, format!("Differences in {differing} of {all}.")),
     });
     lines.extend(footnotes(survey));
     lines
+}
+
+/// Each with a blank line after it. The Pods of one revision, and the children of one part of a spec, differ alike.
+pub fn grouped<'a>(comparisons: impl Iterator<Item = &'a Arc<Comparison>>, layout: Layout) -> Vec<Line> {
+    let mut groups: Vec<(&Comparison, usize)> = Vec::new();
+    let mut places = HashMap::new();
+    for comparison in comparisons {
+        let (source, next) = (&comparison.desired.source, groups.len());
+        let changes =
+            comparison.differences.iter().map(|one| (&one.change.path, one.change.before(), one.change.after()));
+        let place = match source {
+            DesiredSource::Template { .. } | DesiredSource::Spec { .. } => {
+                *places.entry((source, &comparison.key().kind, changes.collect::<Vec<_>>())).or_insert(next)
+            }
+            _ => next,
+        };
+        match groups.get_mut(place) {
+            Some((_, peers)) => *peers += 1,
+            None => groups.push((comparison, 0)),
+        }
+    }
+    let lines = groups.into_iter().map(|(comparison, peers)| with_peers(comparison, peers, layout));
+    lines.flat_map(|lines| lines.into_iter().chain([Line::blank()])).collect()
 }
 
 /// What weakens a clean result: a guess, something left out, or a source that no longer counts.
@@ -160,6 +200,7 @@ fn footnotes(survey: &DiffSurvey) -> Vec<Line> {
     for comparison in survey.comparisons.iter().filter(|comparison| !comparison.is_notable()) {
         let note = match (&comparison.method, comparison.desired.standing) {
             (_, Authority::Superseded) => Some(format!("only a superseded source, {}", comparison.desired.source)),
+            (Method::Inferred, _) => Some("compared only in the values that could be paired with a spec".to_owned()),
             (Method::Local(reason), Authority::Wanted) => Some(format!("compared locally, since {reason}")),
             _ => None,
         };

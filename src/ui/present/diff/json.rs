@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::analysis::desired::inferred::Pair;
 use crate::analysis::desired::{Comparison, Difference, Method};
 use crate::analysis::diff::Delta;
 use crate::model::fields::Segment;
@@ -15,17 +16,21 @@ pub fn to_json(comparison: &Comparison) -> Value {
         comparison.kept.iter().map(|kept| json!({"path": kept.path, "value": kept.value, "manager": kept.manager}));
     let (method, reason) = match &comparison.method {
         Method::DryRun => ("dry-run", None),
+        Method::Inferred => ("inferred", None),
         Method::Exact => ("exact", None),
         Method::Local(reason) => ("local", Some(reason)),
     };
+    let notes = reason.into_iter().chain(&comparison.remarks).map(String::as_str);
+    let pair = |pair: &Pair| json!({"path": pair.path, "from": pair.field, "reason": pair.tie.to_string(), "met": pair.is_met});
     json!({
         "object": ObjectRef::new(&desired.key, version),
         "verdict": comparison.verdict(),
         "source": {"type": desired.source.word(), "name": desired.source.to_string(), "standing": desired.standing},
         "method": method,
-        "notes": reason.map(String::as_str).iter().chain(&comparison.caveats).collect::<Vec<_>>(),
+        "notes": notes.chain(comparison.caveats.iter().copied()).collect::<Vec<_>>(),
         "fieldManager": comparison.manager,
         "changes": comparison.differences.iter().map(difference).collect::<Vec<_>>(),
+        "pairs": comparison.pairs.iter().map(pair).collect::<Vec<_>>(),
         "kept": kept.collect::<Vec<_>>(),
         "pruned": comparison.pruned,
         "refusal": comparison.refusal.as_ref().map(|refused| json!({"message": refused.words(), "fields": refused.fields})),

@@ -5,5 +5,5 @@ mod comparison;
 mod json;
 
 pub use change::{Layout, change, changes};
-pub use comparison::{comparison, mark, no_source, survey};
+pub use comparison::{comparison, grouped, mark, no_source, survey};
 pub use json::to_json;

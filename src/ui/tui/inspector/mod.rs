@@ -17,8 +17,8 @@ use super::paint::{Canvas, inside, row};
 use super::pane::{Pane, Stops};
 use super::screen::{Output, Place, Screen, ScreenInputs, ScreenJob, ScreenRequest};
 use super::workers::Worker;
-use crate::analysis::desired::{self, Manifests};
-use crate::analysis::diagnose::Scope;
+use crate::analysis::desired::Manifests;
+
 use crate::analysis::family::Family;
 use crate::analysis::finding::Finding;
 use crate::analysis::store::{Store, View};
@@ -192,8 +192,7 @@ impl Screen for Inspector {
             }
             (Worker::Findings, Some(family)) => Some(Box::new(move |view| {
                 let family = Family::of(view, family.root());
-                let comparisons = desired::family(view, &family, &given.inputs.manifests, None).comparisons.into();
-                Output::Diagnosis(Diagnosis { comparisons, ..Diagnosis::of(view, &Scope::Family(&family), &given) })
+                Output::Diagnosis(Diagnosis::of_family(view, &family, &given))
             })),
             (Worker::Tab, Some(family)) => {
                 let columns = match inside(self.frames().1).width {

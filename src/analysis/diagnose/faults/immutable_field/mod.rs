@@ -9,17 +9,17 @@ use serde_json::{Map, Value};
 
 use self::replacing::Remedy;
 use crate::analysis::desired::Comparison;
-use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, dry_runs};
+use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, dry_runs, submitted};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::words;
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom};
 use crate::analysis::plan::Repair;
-use crate::analysis::store::Question;
+
 use crate::model::fields::FieldPath;
 use crate::model::object::quantity::Quantity;
 use crate::model::object::{items, text};
 use crate::model::refusal::{FieldError, FieldProblem, Refusal, RefusedChange};
-use crate::model::text::{Pattern, shortened};
+use crate::model::text::shortened;
 
 pub const CODE: Code = Code("immutable-field");
 
@@ -46,9 +46,6 @@ impl Rule for ImmutableField {
 /// The fields of a StatefulSet's spec that no version lets change.
 const STATEFUL_SET: [&str; 4] = ["volumeClaimTemplates", "selector", "serviceName", "podManagementPolicy"];
 const MAX_DEPTH: usize = 8;
-
-static LABELS: Pattern = Pattern::new(r#"(?i:matchLabels)"?:(?:map\[string\]string)?(?<labels>\{[^}]*\})"#);
-static IMAGE: Pattern = Pattern::new(r#"\bImage"?:"(?<image>[^"]+)""#);
 
 /// A field that the write would change.
 struct Frozen {
@@ -79,15 +76,6 @@ fn is_frozen(attempt: &RefusedWrite, error: &FieldError) -> bool {
 
 pub fn frozen_errors<'a>(attempt: &'a RefusedWrite) -> Vec<&'a FieldError> {
     attempt.field_errors().iter().filter(|error| is_frozen(attempt, error)).collect()
-}
-
-/// What the diffs in these errors say, located in the live object.
-pub fn diff_changes(attempt: &RefusedWrite, error: &FieldError) -> Vec<RefusedChange> {
-    let Some(diff) = &error.diff else { return Vec::new() };
-    let version = attempt.context.view.ask(Question::Document { path: "/version".to_owned() }).ok();
-    let minor = version.and_then(|reply| text(&reply.body["minor"]).trim_end_matches('+').parse().ok());
-    let located = |change: RefusedChange| RefusedChange { path: attempt.located(&change.path), ..change };
-    diff.changes(attempt.value().as_deref(), minor).into_iter().map(located).collect()
 }
 
 fn judge(attempt: &RefusedWrite, errors: &[&FieldError]) -> Judgement {
@@ -188,7 +176,7 @@ fn fields(attempt: &RefusedWrite, error: &FieldError, live: &Value) -> Vec<Froze
         let frozen = |change: RefusedChange| {
             Frozen::new(change.path, Some(format!("from {} to {}", side(change.live), side(change.submitted))))
         };
-        return diff_changes(attempt, error).into_iter().map(frozen).collect();
+        return submitted::in_diff(attempt, error).into_iter().map(frozen).collect();
     }
     let path = attempt.located(&error.path);
     if attempt.kind.as_ref().is_some_and(|kind| kind.is("apps", "StatefulSet")) && path == FieldPath::of(["spec"]) {
@@ -199,32 +187,15 @@ fn fields(attempt: &RefusedWrite, error: &FieldError, live: &Value) -> Vec<Froze
                 .unwrap_or(Frozen::new(path, None)),
         ];
     }
-    let quoted = error.value.as_deref().filter(|_| !live.is_null()).unwrap_or_default();
-    if let Some(image) = new_image(attempt, quoted, &path, live) {
-        return vec![image];
+    if let Some((image, old, new)) = submitted::image(attempt, error, live) {
+        return vec![Frozen::new(image, Some(format!("from {old} to {new}")))];
     }
-    // A CEL rule quotes the value's type, and the error of one of a Service's IPs quotes them all.
-    let is_type = attempt.kind.as_ref().is_some_and(|kind| !kind.is_built_in())
-        && matches!(quoted.trim_matches('"'), "string" | "object" | "array" | "integer" | "number" | "boolean");
-    let (shown, submitted) = match (LABELS.first(quoted), quoted.strip_prefix("[]string{")) {
-        (Some(labels), _) if path.last().and_then(|last| last.as_field()) == Some("selector") => {
-            (path.field("matchLabels"), labels.get("labels"))
-        }
-        (_, Some(list)) => (path.clone(), list.split([',', '}']).next()),
-        _ if path.is_under(&["spec", "clusterIPs"]) => {
-            (path.clone(), quoted.trim_start_matches('[').split([',', ']']).next())
-        }
-        _ => (path.clone(), Some(quoted).filter(|quoted| !is_type && !quoted.contains('{'))),
-    };
-    match submitted.and_then(|submitted| submitted.parse::<Value>().ok()) {
-        Some(submitted) if shown.get(live) == Some(&submitted) && !attempt.is_troubled() => Vec::new(),
-        Some(Value::Object(labels)) if shown.get(live).and_then(Value::as_object).is_some_and(|old| *old != labels) => {
-            vec![Frozen::new(path, shown.get(live).and_then(Value::as_object).map(|old| label_changes(old, &labels)))]
-        }
-        Some(submitted) if shown.get(live) != Some(&submitted) => {
-            vec![Frozen::new(path, from_to(shown.get(live), Some(&submitted)))]
-        }
-        _ => vec![Frozen::new(path, None)],
+    let Some((shown, submitted)) = submitted::value(attempt, error, live) else { return vec![Frozen::new(path, None)] };
+    match (shown.get(live), &submitted) {
+        (Some(old), _) if *old == submitted && !attempt.is_troubled() => Vec::new(),
+        (Some(old), _) if *old == submitted => vec![Frozen::new(path, None)],
+        (Some(Value::Object(old)), Value::Object(new)) => vec![Frozen::new(path, Some(label_changes(old, new)))],
+        (old, _) => vec![Frozen::new(path, from_to(old, Some(&submitted)))],
     }
 }
 
@@ -235,21 +206,6 @@ fn label_changes(old: &Map<String, Value>, new: &Map<String, Value>) -> String {
         .map(|(key, value)| format!("sets {key}={}", text(value)));
     let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| format!("removes {key}"));
     format!("({})", words::listed(set.chain(removed)))
-}
-
-/// A Job's error quotes the whole template, in which a new image is the usual change.
-fn new_image(attempt: &RefusedWrite, quoted: &str, path: &FieldPath, live: &Value) -> Option<Frozen> {
-    let pod = &path.get(live)?["spec"];
-    let containers = || items(&pod["containers"]).iter().chain(items(&pod["initContainers"]));
-    let submitted: Vec<_> = IMAGE.all(quoted).filter_map(|found| found.get("image")).collect();
-    let new = submitted.iter().find(|image| containers().all(|container| container["image"] != **image))?;
-    let (index, old) = items(&pod["containers"])
-        .iter()
-        .enumerate()
-        .find(|(_, container)| !submitted.contains(&text(&container["image"])))?;
-    let image =
-        path.field("spec").field("containers").child(crate::model::fields::Segment::Index(index)).field("image");
-    Some(Frozen::new(attempt.located(&image), Some(format!("from {} to {new}", text(&old["image"])))))
 }
 
 /// The first frozen field in which the audited request differs. A patch leaves out what it does not change.

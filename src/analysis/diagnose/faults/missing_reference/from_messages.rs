@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use super::Absences;
+use crate::analysis::desired::spec;
 use crate::analysis::diagnose::evidence::errors;
 use crate::analysis::diagnose::facts::{had_time_to_react, last_write};
+use crate::analysis::diagnose::trail::references;
 use crate::analysis::diagnose::trail::references::Dependency;
-use crate::analysis::diagnose::trail::{references, spec};
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::family::{self, Need};
 use crate::analysis::finding::{Evidence, Goal, ReadFrom, Severity};

@@ -10,12 +10,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::named::named_in;
+use crate::analysis::desired::spec;
 use crate::analysis::diagnose::evidence::{Channel, Sighting, liveness};
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule, unexplained};
 use crate::analysis::diagnose::trail::pod::Logs;
 use crate::analysis::diagnose::trail::references::Dependency;
-use crate::analysis::diagnose::trail::{pod, references, spec};
+use crate::analysis::diagnose::trail::{pod, references};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::{Level, tells_a_reason};

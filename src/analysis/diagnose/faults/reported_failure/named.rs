@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use crate::analysis::desired::spec;
+use crate::analysis::diagnose::trail::references;
 use crate::analysis::diagnose::trail::references::Dependency;
-use crate::analysis::diagnose::trail::{references, spec};
 use crate::analysis::diagnose::{Context, facts};
 use crate::analysis::family::pod_spec_path;
 use crate::analysis::finding::Goal;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::Rollout;
+use crate::analysis::desired::spec;
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::reported_failure::logged;
-use crate::analysis::diagnose::trail::spec;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Evidence, Finding, Goal, ReadFrom, Severity};
 use crate::analysis::plan::Repair;

@@ -15,7 +15,8 @@ use crate::analysis::diagnose::trail::pod::{Logs, PodAccount};
 use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::projects::helm;
 
-use crate::analysis::diagnose::trail::{pod, spec};
+use crate::analysis::desired::spec;
+use crate::analysis::diagnose::trail::pod;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::model::object::{Condition, Object, ObjectKey, PodProblem, Replicas, State, text};
@@ -211,8 +212,8 @@ impl<'a> Rollout<'a> {
     /// Many operators pass on no change until the last one has rolled out, even the change that would mend it.
     fn correction(&self) -> Option<String> {
         let resource = self.context.resource_of(&self.workload.key)?;
-        let unmet = unmet::find(self.context, resource).filter(|unmet| unmet.child.key == self.workload.key)?;
-        let (resource, wanted) = (resource.key.short(), &unmet.wanted);
+        let pair = unmet::find(self.context, resource).filter(|pair| pair.child.key == self.workload.key)?;
+        let (resource, unmet, wanted) = (resource.key.short(), unmet::told(&pair), words::plain(&pair.wanted));
         let edit = words::kubectl(self.context, &["edit"], &self.workload.key);
         Some(format!(
             "{resource} {unmet}: its operator may be waiting for this very rollout. If {wanted} is right, put it in the Pod template yourself: {edit}"

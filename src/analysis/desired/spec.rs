@@ -2,13 +2,12 @@
 
 use serde_json::Value;
 
-use crate::analysis::diagnose::Context;
 use crate::model::fields::{FieldPath, Segment};
+use crate::model::object::items;
 use crate::model::object::quantity::Quantity;
-use crate::model::object::{ObjectKey, items};
 
 /// A spec is searched this deep.
-const DEEPEST: usize = 12;
+pub(super) const DEEPEST: usize = 12;
 
 pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     items(&pod["containers"]).iter().chain(items(&pod["initContainers"]))
@@ -18,6 +17,12 @@ pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
 pub fn repository(image: &str) -> &str {
     let name = image.split('@').next().unwrap_or_default();
     name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository)
+}
+
+/// Empty if the image has none.
+pub fn tag(image: &str) -> &str {
+    let name = image.split('@').next().unwrap_or_default();
+    name.get(repository(image).len() + 1..).unwrap_or_default()
 }
 
 pub fn is_same_amount(a: &str, b: &str) -> bool {
@@ -65,40 +70,4 @@ pub fn images(spec: &Value) -> Vec<(FieldPath, String)> {
         }
     });
     found
-}
-
-/// The field of a spec that gives this image, or else its repository or its tag.
-pub fn image_field(spec: &Value, image: &str) -> Option<FieldPath> {
-    let whole = images(spec).into_iter().find(|(_, named)| named == image).map(|(path, _)| path);
-    let (name, mut parts) = (repository(image), Vec::new());
-    let tag = image.get(name.len() + 1..);
-    walk(spec, &mut |path, value| {
-        if value == name || value.as_str().is_some_and(|value| Some(value) == tag) {
-            parts.push(path.clone());
-        }
-    });
-    whole.or(parts.into_iter().next())
-}
-
-/// Each `requests.memory` of a spec, or the like.
-pub fn amounts(spec: &Value, bound: &str, resource: &str) -> Vec<(FieldPath, String)> {
-    let mut found = Vec::new();
-    walk(spec, &mut |path, value| {
-        if let Some(amount) = value[resource].as_str().filter(|_| name_of(path) == bound) {
-            found.push((path.field(resource), amount.to_owned()));
-        }
-    });
-    found
-}
-
-/// The field that an object's value comes from: in the top resource if that has it, and else in the nearest.
-pub fn source(
-    context: &Context,
-    key: &ObjectKey,
-    find: impl Fn(&Value) -> Option<FieldPath>,
-) -> Option<(ObjectKey, FieldPath)> {
-    let nearest = context.resource_of(key)?;
-    let top = context.family_of(key).and_then(|family| context.resource_of(family.root()));
-    let mut resources = top.into_iter().chain([nearest]);
-    resources.find_map(|resource| Some((resource.key.clone(), find(&context.value(resource)["spec"])?)))
 }
