@@ -1,4 +1,4 @@
-# Source: argoproj/argo-cd common/common.go, pkg/apis/application/v1alpha1/types.go, manifests/base/application-controller
+# Source: argoproj/argo-cd common/common.go, docs/user-guide/auto_sync.md, pkg/apis/application/v1alpha1/types.go, manifests/base/application-controller
 # Source: argoproj/gitops-engine pkg/sync/common/types.go, pkg/sync/hook, pkg/sync/sync_context.go
 version: 1
 name: Argo CD
@@ -25,6 +25,7 @@ resources:
   - {path: metadata.annotations.argocd.argoproj.io/skip-reconcile, value: "true", read-as: boolean}
   # Turning this on starts syncs, and with them pruning.
   - {path: spec.syncPolicy.automated.enabled, value: false, role: read-only}
+  reconcile: {annotation: argocd.argoproj.io/refresh, value: normal}
 deployers:
 - managers: argocd*
   forces: true
@@ -38,6 +39,24 @@ deployers:
     shared: true
     groups: argoproj.io
     kinds: Application
+  reverts:
+  - when: [{path: parent.metadata.annotations.argocd.argoproj.io/skip-reconcile, is: "true"}]
+    at: when it is resumed
+    waits: true
+  - when: [{any: [{path: parent.spec.syncPolicy.automated, exists: false}, {path: parent.spec.syncPolicy.automated.enabled, is: false}]}]
+    at: at the next sync that someone starts
+    waits: true
+  - when: [{path: parent.spec.syncPolicy.automated.selfHeal, is: true}, {path: parent.spec.ignoreDifferences, exists: true}]
+    at: by self-heal, usually within seconds, unless its ignoreDifferences covers these fields
+  - when: [{path: parent.spec.syncPolicy.automated.selfHeal, is: true}]
+    at: by self-heal, usually within seconds
+  - {at: at the next change of its source, waits: true}
+  source:
+  - {label: repository, from: parent.spec.source.repoURL}
+  - {label: revision, from: parent.spec.source.targetRevision}
+  - {label: path, from: parent.spec.source.path}
+  - {label: chart, from: parent.spec.source.chart}
+  - {label: repository, from: "parent.spec.sources[*].repoURL"}
   rules:
   - when: [{path: manifest.metadata.annotations.argocd.argoproj.io/hook, is: Skip}]
     then: skip

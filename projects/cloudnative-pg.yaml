@@ -1,5 +1,6 @@
 # Source: cloudnative-pg/cloudnative-pg api/v1 (cluster_types.go, backup_types.go, database_types.go, pooler_types.go,
-#   scheduledbackup_types.go), pkg/utils/labels_annotations.go, pkg/resources/status, config/manager/manager.yaml
+#   scheduledbackup_types.go), pkg/utils/labels_annotations.go, pkg/resources/status, config/manager/manager.yaml,
+#   internal/cmd/plugin/reload/reload.go
 version: 1
 name: CloudNativePG
 parent-marks:
@@ -11,6 +12,7 @@ resources:
     labels: {app.kubernetes.io/name: cloudnative-pg}
 - groups: postgresql.cnpg.io
   kinds: Cluster
+  reconcile: {annotation: cnpg.io/reloadedAt}
   status:
   # Ready is false in every phase but the healthy one.
   - when: [{path: status.phase, is: [Cluster upgrade delayed, Primary instance is being restarted*]}]

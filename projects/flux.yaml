@@ -2,7 +2,7 @@
 # Source: fluxcd/helm-controller api/v2/helmrelease_types.go, internal/action/upgrade.go, internal/postrender/build.go
 # Source: fluxcd/source-controller api/v1, internal/controller/helmrepository_controller.go
 # Source: fluxcd/image-reflector-controller and fluxcd/image-automation-controller api/v1
-# Source: fluxcd/pkg ssa/manager_apply.go, ssa/utils/meta.go; config/manager of each controller
+# Source: fluxcd/pkg ssa/manager_apply.go, ssa/utils/meta.go, apis/meta/annotations.go; config/manager of each controller
 version: 1
 name: Flux
 managed-by: flux*
@@ -12,6 +12,7 @@ resources:
     Kustomization, OCIRepository]
   pause:
   - {path: spec.suspend, value: true}
+  reconcile: {annotation: reconcile.fluxcd.io/requestedAt}
 # Other controllers keep an inventory of the same shape.
 - groups: "*"
   children:
@@ -87,9 +88,34 @@ deployers:
       - {path: parent.spec.force, is: true}
     then: recreate
     because: Flux is told to delete it and create it again
+  reverts:
+  - &suspended {when: [{path: parent.spec.suspend, is: true}], at: when it is resumed, waits: true}
+  - when: [{path: "live.metadata[*][kustomize.toolkit.fluxcd.io/reconcile]", is: disabled}]
+    at: when it is no longer told to skip this object
+    waits: true
+  - when: [{path: "live.metadata[*][kustomize.toolkit.fluxcd.io/ssa]", is: [Ignore, IfNotPresent]}]
+    at: only if its ssa mark is removed
+    waits: true
+  - {at: at its next run, interval-from: parent.spec.interval}
+  source:
+  - {label: repository, from: source.spec.url}
+  - {label: branch, from: source.spec.ref.branch}
+  - {label: path, from: parent.spec.path}
 - managers: helm-controller
   forces: true
   runs: helm
+  reverts:
+  - *suspended
+  - when:
+    - {path: parent.spec.driftDetection.mode, is: enabled}
+    - {path: "live.metadata[*][helm.toolkit.fluxcd.io/driftDetection]", is-not: disabled}
+    at: at its next run
+    interval-from: parent.spec.interval
+  - {at: at its next upgrade, waits: true}
+  source:
+  - {label: the values of HelmRelease, from: parent.metadata.name}
+  - {label: chart, from: parent.spec.chart.spec.chart}
+  - {label: repository, from: source.spec.url}
   records-namespace-from: spec.storageNamespace
   marks:
   - name-from: metadata.labels.helm.toolkit.fluxcd.io/name

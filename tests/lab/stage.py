@@ -105,9 +105,13 @@ class Lab:
         """From now on `fate(pod, container)` gives the status of new containers here, or None to let them run."""
         self.kubelet.fate[self.namespace] = fate
 
-    def play_crash(self, *lines, **end):
+    def play_if(self, word, fate):
+        """The same, for the containers that have this word anywhere."""
+        self.play(lambda pod, container: fate(pod, container) if word in json.dumps(container) else None)
+
+    def play_crash(self, word, *lines, **end):
         log = [(now(".%f000"), line) for line in lines]
-        self.play(lambda pod, container: self.kubelet.crash(pod, container, log, **end))
+        self.play_if(word, lambda pod, container: self.kubelet.crash(pod, container, log, **end))
 
     def slow_start(self):
         self.play(lambda *_: waiting("ContainerCreating"))

@@ -32,6 +32,7 @@ pub use finder::{released, sources};
 pub use leftover_fields::LeftoverField;
 pub use omitted::keep_omitted;
 pub use refused_fields::{Refused, keyed};
+pub use rollout::template_in;
 pub use source::{Authority, Desired, DesiredSource};
 pub use survey::{DiffSurvey, everything, family, files, objects};
 

@@ -69,7 +69,8 @@ fn controller_of(view: &View, child: &Object, kinds: &[&str]) -> Option<Arc<Obje
     view.get(&ObjectKey::new(kind, child.namespace(), &owner.name)).found().filter(|found| found.uid == owner.uid)
 }
 
-fn template_in(holder: &Value) -> Value {
+/// The Pod template of a workload or a ReplicaSet, without what the controller adds.
+pub fn template_in(holder: &Value) -> Value {
     let template = &holder["spec"]["template"];
     let mut template = json!({"metadata": template["metadata"], "spec": template["spec"]});
     body::drop_unset_timestamps(&mut template);

@@ -188,10 +188,8 @@ impl<'a> Context<'a> {
 
     /// The members of its family that stand below an object, whether it owns them or needs them.
     pub fn below(&self, key: &ObjectKey) -> impl Iterator<Item = &Member> + Clone + use<'_> {
-        let rest = self.places.get(key).and_then(|place| self.families.get(place.family)?.members.get(place.member..));
-        let (depth, rest) =
-            rest.and_then(<[Member]>::split_first).map_or((0, &[][..]), |(own, rest)| (own.depth, rest));
-        rest.iter().take_while(move |member| member.depth > depth)
+        let below = self.places.get(key).and_then(|place| Some(self.families.get(place.family)?.below(place.member)));
+        below.into_iter().flatten()
     }
 
     /// The objects below one that are its own, and not only needed by it.
@@ -215,6 +213,13 @@ impl<'a> Context<'a> {
     /// The object itself if it is a custom resource, or else the nearest one above it.
     pub fn resource_of(&self, key: &ObjectKey) -> Option<&Arc<Object>> {
         self.places.get(key)?.resource.as_ref()
+    }
+
+    /// The top resource of an object's family, and the nearest one.
+    pub fn resources_above(&self, key: &ObjectKey) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
+        let nearest = self.resource_of(key);
+        let top = self.family_of(key).and_then(|family| self.resource_of(family.root()));
+        top.filter(|top| nearest.is_some_and(|nearest| nearest.key != top.key)).into_iter().chain(nearest)
     }
 
     /// The masked object, parsed once for as long as it does not change.

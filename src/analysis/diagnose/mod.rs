@@ -14,6 +14,7 @@ mod pending;
 mod subjects;
 mod trail;
 mod verdict;
+mod ways;
 mod words;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use jiff::SignedDuration;
 pub use outages::Outages;
 use serde::Serialize;
 pub use verdict::Verdict;
+pub use ways::{Fixing, Recovery, ways};
 
 use self::faults::Rule;
 use self::operator::Operator;

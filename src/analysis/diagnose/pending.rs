@@ -30,7 +30,7 @@ pub(super) fn of(context: &Context, findings: &[Finding]) -> Vec<Arc<Comparison>
         let mut by_child: BTreeMap<ObjectKey, Vec<Pair>> = BTreeMap::new();
         let mut pairs = Vec::clone(&unmet::pairs(context, resource));
         if let Some(operator) = context.operator_of(&resource.key) {
-            let below = unmet::carriers(context, resource);
+            let below = inferred::carriers(context.below(&resource.key));
             pairs
                 .extend(inferred::lagging_sidecars(context.view, resource, &below, &operator.workload).iter().cloned());
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::analysis::desired::inferred;
+use crate::analysis::desired::inferred::{self, Matter};
 use crate::analysis::diagnose::evidence::{Channel, errors, liveness};
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older};
 use crate::analysis::diagnose::faults::{paused, reported_failure};
@@ -53,15 +53,28 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
         let changed =
             changed.map(|time| format!("was changed{} and ", words::ago(context, Some(time)))).unwrap_or_default();
         let (name, said, last) = (object.key.short(), reason(object), words::ago(context, Some(last)));
+        return (Verdict::UnderWay, format!("{name} is not finished ({said}). It {changed}last moved{last}."));
+    }
+    if let Some(object) = unfinished.first() {
+        let (name, said) = (object.key.short(), reason(object));
         return (
-            Verdict::UnderWay,
-            format!("{name} is not finished ({said}). It {changed}last moved{last}. {no_fault}."),
+            Verdict::Unknown,
+            format!("{name} is not finished ({said}), and shows no progress. No cause was found."),
         );
+    }
+    let pairs = context.asked_resource().map(|resource| (resource, unmet::pairs(context, resource)));
+    if let Some((resource, pairs)) = pairs
+        && let Some(pair) = pairs.iter().find(|pair| !pair.is_met)
+    {
+        let lack = match pair.matter {
+            Matter::Setting => format!("has a value in {} that {} seems to lack", pair.field, pair.child.key.short()),
+            _ => unmet::told(pair),
+        };
+        let verdict = if is_moving(context, resource) { Verdict::UnderWay } else { Verdict::Unknown };
+        return (verdict, format!("{} {lack}. No cause was found.", resource.key.short()));
     }
     let doubt = if !report.outages.is_empty() {
         Some("an operator does not seem to run".to_owned())
-    } else if let Some(object) = unfinished.first() {
-        Some(format!("{} is not finished ({}), and shows no progress", object.key.short(), reason(object)))
     } else if let Some(doubt) = unsettling(context, report) {
         Some(doubt)
     } else if !report.unchecked.is_empty() {
@@ -176,9 +189,7 @@ fn doubt(context: &Context, resource: &Arc<Object>) -> Option<&'static str> {
         Some("has a status that proves nothing")
     } else if workloads().next().is_some() && workloads().all(|workload| workload.health.wants_no_pods()) {
         Some("has all its workloads scaled to 0")
-    } else if is_asked && unmet::pairs(context, resource).iter().any(|pair| !pair.is_met) {
-        Some("has values in its spec that its children seem to lack (see `diff`)")
-    } else if is_asked && inferred::has_unseen_version(resource, &unmet::carriers(context, resource)) {
+    } else if is_asked && inferred::has_unseen_version(resource, &inferred::carriers(context.below(&resource.key))) {
         Some("asks for a version that none of its images shows")
     } else if context.operator_for(&resource.key).found().is_none() {
         Some("has no operator that could be found")

@@ -95,6 +95,26 @@ impl Family {
         self.members.iter().find(|member| member.key == *key && !member.repeat)
     }
 
+    /// The members that stand below the one at a place, whether it owns them or needs them.
+    pub fn below(&self, place: usize) -> impl Iterator<Item = &Member> + Clone {
+        let rest = self.members.get(place..).and_then(<[Member]>::split_first);
+        let (depth, rest) = rest.map_or((0, &[][..]), |(own, rest)| (own.depth, rest));
+        rest.iter().take_while(move |member| member.depth > depth)
+    }
+
+    /// A member and those that it stands below, each with its place, from the root down.
+    pub fn path_to(&self, key: &ObjectKey) -> Vec<(usize, &Member)> {
+        let mut path = Vec::new();
+        for (place, member) in self.members.iter().enumerate() {
+            path.truncate(member.depth);
+            path.push((place, member));
+            if member.key == *key && !member.repeat {
+                return path;
+            }
+        }
+        Vec::new()
+    }
+
     /// Every object that was found, once.
     pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.members.iter().filter(|member| !member.repeat).filter_map(|member| member.lookup.object())

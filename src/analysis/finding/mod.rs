@@ -9,7 +9,7 @@ pub use goal::Goal;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::analysis::plan::Repair;
+use crate::analysis::plan::{Offer, Repair};
 use crate::model::fields::FieldPath;
 use crate::model::object::{ObjectKey, ObjectRef, stamp};
 
@@ -109,9 +109,9 @@ pub struct Finding {
     /// What `F` and `why --fix` offer.
     #[serde(skip)]
     pub fix: Option<Repair>,
-    /// Whether a patch by the admin gets round it, though only the admin can know what to put in one.
+    /// Other ways to mend it, between which the admin must choose. `diagnose::ways` adds those that any finding has.
     #[serde(skip)]
-    pub is_fixed_by_hand: bool,
+    pub ways: Vec<Offer>,
     /// It tells that something is not ready, and not why.
     #[serde(skip)]
     pub is_symptom: bool,
@@ -151,7 +151,7 @@ impl Finding {
             next,
             effects: Vec::new(),
             fix: None,
-            is_fixed_by_hand: false,
+            ways: Vec::new(),
             is_symptom: false,
             afterwards: None,
             identity: None,

@@ -84,6 +84,12 @@ impl Intent {
             Self::Repair(Repair::RemoveFieldsOf { .. }) => "Remove a manager's fields",
             Self::Repair(Repair::HandBack { .. }) => "Hand fields back",
             Self::Repair(Repair::MigrateStoredVersions { .. }) => "Migrate stored versions",
+            Self::Repair(Repair::Grant { .. }) => "Grant rights",
+            Self::Repair(Repair::Replace { .. }) => "Replace",
+            Self::Repair(Repair::Restart { .. }) => "Restart",
+            Self::Repair(Repair::RollBack { .. }) => "Roll back",
+            Self::Repair(Repair::Reconcile { .. }) => "Ask for a reconcile",
+            Self::Repair(Repair::Several(_)) => "Repair",
             Self::Repair(Repair::Restore { .. }) => "Restore",
             Self::Repair(Repair::RemoveFinalizer { .. }) => "Remove a finalizer",
             Self::Repair(Repair::Pause { .. }) => "Pause",
@@ -95,6 +101,10 @@ impl Intent {
 #[derive(Clone, Debug)]
 pub enum Suggested {
     Open(ObjectKey),
+    /// The admin types the change, of one field or of the whole object.
+    Edit(ObjectKey, Option<FieldPath>),
+    /// A command for a shell.
+    Copy(String),
     Write(Intent),
 }
 
@@ -105,8 +115,33 @@ pub struct Offer {
 }
 
 impl Offer {
+    pub fn edit(object: &ObjectKey, field: Option<FieldPath>) -> Self {
+        let label = match &field {
+            Some(field) => format!("Change {} of {}", end_of(field), object.short()),
+            None => format!("Edit {}", object.short()),
+        };
+        Self { label, choice: Suggested::Edit(object.clone(), field) }
+    }
+
+    pub(crate) fn replace(object: &Arc<Object>) -> Self {
+        let keeping = if object.kind().is_pod() { "" } else { " but not its Pods" };
+        let label = format!("Delete {}{keeping}, to have it made again", object.key.short());
+        Self::repair(label, Repair::Replace { object: object.clone() })
+    }
+
     pub(crate) fn repair(label: impl Into<String>, repair: Repair) -> Self {
         Self { label: label.into(), choice: Suggested::Write(Intent::Repair(repair)) }
+    }
+}
+
+/// A label has one row, and the end of a path says the most.
+fn end_of(field: &FieldPath) -> String {
+    const LONGEST: usize = 36;
+    let ends = (0..field.segments().len())
+        .map(|skipped| field.segments().iter().skip(skipped).cloned().collect::<FieldPath>());
+    match ends.map(|end| end.to_string()).enumerate().find(|(_, end)| end.len() <= LONGEST) {
+        Some((1.., end)) => format!("…{end}"),
+        _ => field.to_string(),
     }
 }
 

@@ -10,6 +10,7 @@ pub mod editor;
 pub(crate) mod effect;
 mod intent;
 pub(crate) mod kind;
+pub mod lead;
 pub(crate) mod losses;
 pub(crate) mod managed_fields;
 pub(crate) mod masks;
@@ -21,17 +22,19 @@ pub(crate) mod ports;
 pub(crate) mod record;
 pub(crate) mod recreate;
 mod repair;
+pub(crate) mod reverting;
 mod review;
 pub(crate) mod suggestions;
 #[cfg(test)]
 mod tests;
+pub mod workloads;
 
 pub use intent::{Intent, Offer, PatchType, Suggested, WriteError};
 pub use persistence::{Persistence, Written, verdict};
 pub use repair::Repair;
 pub(crate) use review::some_of;
 pub use review::{Action, Again, Conflict, Loss, Review, Takeover, Undoable, WriteStep};
-pub use suggestions::{missing_right, repairs_for};
+pub use suggestions::{missing_right, reconcile_offer, repairs_for};
 
 use crate::analysis::diff::merge;
 

@@ -7,7 +7,9 @@ use super::managed_fields::Claims;
 use super::{Action, Loss, WriteError, WriteStep, client_side, edit, effect, masks, ports, some_of};
 use crate::analysis::desired;
 use crate::model::fields::{FieldPath, Ownership, Scalar, Segment};
-use crate::model::object::{GroupKind, Object, ObjectKey, Selector, items, text};
+use crate::model::object::{Condition, GroupKind, Object, ObjectKey, Selector, items, text};
+
+const POD_STOPS: &str = "Its containers stop, and their files and emptyDir volumes go.";
 
 /// The annotations in which controllers note how a claim was bound.
 const BINDING: [&str; 3] =
@@ -129,7 +131,7 @@ pub fn describe(live: &Value, new: &Value, pods: &[std::sync::Arc<Object>]) -> R
             let (kind, name) = (text(&owner["kind"]), text(&owner["name"]));
             step.cautions.push(format!("{kind} {name} may make a Pod of its own as soon as this one is deleted."));
         }
-        step.cautions.push("Its containers stop, and their files and emptyDir volumes go.".to_owned());
+        step.cautions.push(POD_STOPS.to_owned());
     } else if !keeps_dependents(&key.kind) {
         step.cautions
             .push("Its Pods are deleted with it, all at once. There are none until the new ones start.".to_owned());
@@ -141,6 +143,33 @@ pub fn describe(live: &Value, new: &Value, pods: &[std::sync::Arc<Object>]) -> R
             );
         }
     }
+    Ok(step)
+}
+
+/// The step that deletes a Pod, or a StatefulSet without its Pods, for its controller to make again.
+pub fn describe_replace(live: &Value) -> Result<WriteStep, WriteError> {
+    let mut step = WriteStep::new(effect::reference(live)?, Action::Delete);
+    let kind = step.object.key().kind;
+    let owner = items(&live["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true);
+    let owner = owner.filter(|owner| owner["kind"] != "Node");
+    let owner = owner.ok_or_else(|| WriteError::new("it has no controller that would make it again"))?;
+    let owner = format!("{} {}", text(&owner["kind"]), text(&owner["name"]));
+    if !live["metadata"]["deletionTimestamp"].is_null() {
+        return Err(WriteError::new("it is being deleted already"));
+    } else if kind.is_pod() {
+        step.cautions.push(POD_STOPS.to_owned());
+        if Condition::find(&live["status"], "Ready").is_some_and(|ready| ready.is_true()) {
+            step.cautions.push("It is ready now, and no disruption budget is asked.".to_owned());
+        }
+    } else if kind.is("apps", "StatefulSet") {
+        step.notes.push("Its Pods and claims are kept.".to_owned());
+        step.cautions.push(
+            "The new one adopts the Pods only if its selector fits them, and may then restart them. Existing claims keep their size.".to_owned(),
+        );
+    } else {
+        return Err(WriteError::new("only a Pod or a StatefulSet is replaced: recreate it from a manifest"));
+    }
+    step.cautions.push(format!("It is gone until the controller of {owner} makes it again."));
     Ok(step)
 }
 

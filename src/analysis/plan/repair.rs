@@ -38,6 +38,29 @@ pub enum Repair {
     HandBack {
         object: ObjectKey,
     },
+    /// Adds rules to a Role or a ClusterRole.
+    Grant {
+        role: ObjectKey,
+        rules: Vec<Value>,
+    },
+    /// Deletes this very Pod or StatefulSet, for its controller to make again. A StatefulSet leaves its Pods.
+    Replace {
+        object: Arc<Object>,
+    },
+    Restart {
+        workload: ObjectKey,
+    },
+    /// Gives a workload the Pod template of an earlier revision.
+    RollBack {
+        workload: ObjectKey,
+        template: Arc<Value>,
+    },
+    /// Asks the operator to look at a resource now.
+    Reconcile {
+        resource: ObjectKey,
+    },
+    /// In one review.
+    Several(Vec<Repair>),
     MigrateStoredVersions {
         crd: String,
     },

@@ -115,3 +115,19 @@ impl Check for HandlingRule {
         check_tests(&self.when, &["manifest", "live", "parent"])
     }
 }
+
+impl Check for RevertRule {
+    fn check(&self) -> Result<(), String> {
+        require(
+            self.interval_from.as_ref().is_none_or(|path| path.root() == "parent"),
+            "`interval-from` begins with parent",
+        )?;
+        if self.when.is_empty() { Ok(()) } else { check_tests(&self.when, &["live", "parent"]) }
+    }
+}
+
+impl Check for SourceRule {
+    fn check(&self) -> Result<(), String> {
+        require(["live", "parent", "source"].contains(&self.from.root()), "`from` begins with live, parent or source")
+    }
+}

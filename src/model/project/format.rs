@@ -60,6 +60,17 @@ pub struct KindEntry {
     pub pause: Vec<SwitchRule>,
     #[serde(default)]
     pub manifests: Vec<ManifestRule>,
+    pub reconcile: Option<ReconcileRule>,
+}
+
+/// The annotation that asks its operator to look at a resource now.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReconcileRule {
+    #[serde(deserialize_with = "words")]
+    pub annotation: String,
+    /// With none, it is the time. Its operator removes a fixed one.
+    pub value: Option<String>,
 }
 
 /// A workload is the operator if it has one of the names, or all of the labels.
@@ -239,6 +250,34 @@ pub struct Deployer {
     pub pause: Vec<SwitchRule>,
     #[serde(default, deserialize_with = "checked")]
     pub rules: Vec<HandlingRule>,
+    #[serde(default, deserialize_with = "checked")]
+    pub reverts: Vec<RevertRule>,
+    /// Where the manifests come from.
+    #[serde(default, deserialize_with = "checked")]
+    pub source: Vec<SourceRule>,
+}
+
+/// When a deployer puts back a field that someone else has changed.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct RevertRule {
+    #[serde(default)]
+    pub when: Tests,
+    /// A phrase such as `at its next run`.
+    #[serde(deserialize_with = "words")]
+    pub at: String,
+    pub interval_from: Option<ValuePath>,
+    /// It waits for something that a person does, so that there is no need to pause it.
+    #[serde(default)]
+    pub waits: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SourceRule {
+    #[serde(deserialize_with = "words")]
+    pub label: String,
+    pub from: ValuePath,
 }
 
 #[derive(Debug, Deserialize)]

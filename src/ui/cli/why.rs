@@ -9,7 +9,7 @@ use super::session::{Session, Target};
 use super::write::{self, Answers};
 use super::{Outcome, logs, output};
 use crate::analysis::desired::Manifests;
-use crate::analysis::diagnose::{self, Inputs, Report, Scope};
+use crate::analysis::diagnose::{self, Fixing, Inputs, Report, Scope};
 use crate::analysis::family::Family;
 use crate::analysis::finding::Finding;
 use crate::analysis::plan::Intent;
@@ -122,7 +122,7 @@ pub(super) async fn run(args: WhyArgs, global: &Global) -> anyhow::Result<Outcom
         ensure_judged(&report, scope.target().zip(target))?;
     }
     if args.fix && (is_alarming || report.findings.iter().any(|finding| finding.fix.is_some())) {
-        return fix(&mut session, global, &args, &report).await;
+        return fix(&mut session, global, &args, &report, &inputs).await;
     }
     match global.output {
         Format::Markdown => {
@@ -169,7 +169,13 @@ pub(super) async fn credentials(session: &mut Session, manifests: &Manifests, fi
 }
 
 /// The finding goes to standard error, since the result of this command is the write.
-async fn fix(session: &mut Session, global: &Global, args: &WhyArgs, report: &Report) -> anyhow::Result<Outcome> {
+async fn fix(
+    session: &mut Session,
+    global: &Global,
+    args: &WhyArgs,
+    report: &Report,
+    inputs: &Inputs,
+) -> anyhow::Result<Outcome> {
     // Beside a real fault, the repair of something harmless would look like its cure.
     let is_alarming = report.findings.iter().any(Finding::is_alarm);
     let mut candidates = report.findings.iter().filter(|finding| finding.is_alarm() == is_alarming);
@@ -181,7 +187,8 @@ async fn fix(session: &mut Session, global: &Global, args: &WhyArgs, report: &Re
     output::aside(findings::lines(&[shown], Fixer::Command("why --fix")).into_iter().chain([Line::blank()]))?;
     let intent = Intent::Repair(repair);
     let intent = intent.forcing_conflicts().filter(|_| args.force_conflicts).unwrap_or(intent);
-    write::carry_out(session, global, &args.answers, intent).await
+    let fixing = session.settle(|view| Fixing::of(view, finding)).await;
+    write::carry_out(session, global, &args.answers, intent, Some((&fixing, inputs))).await
 }
 
 /// Finding nothing in what could not be read must not pass for a clean bill of health.

@@ -186,9 +186,7 @@ fn one(finding: &Finding, fix: Fixer) -> Vec<Line> {
         Fixer::Key(how) | Fixer::Command(how) if finding.fix.is_some() => {
             Some((how, "shows a repair to review".to_owned()))
         }
-        Fixer::Key(key) if finding.is_fixed_by_hand => {
-            Some((key, format!("edits {}, and sends only your change", finding.object.key().short())))
-        }
+        Fixer::Key(key) if finding.is_alarm() => Some((key, "shows what you can change from here".to_owned())),
         _ => None,
     };
     section(

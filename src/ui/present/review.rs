@@ -2,6 +2,7 @@
 
 use super::diff::{self, Layout};
 use super::{Line, Role, count};
+use crate::analysis::diagnose::Recovery;
 use crate::analysis::plan::{Action, Again, Persistence, Review, Undoable, WriteStep, Written, some_of};
 
 /// A new object's content is its manifest over again, so only its start is shown among many objects.
@@ -145,4 +146,20 @@ pub fn verdict(written: &Written, verdict: &Persistence) -> Line {
         Persistence::Gone => (Role::Error, format!("{object} was deleted after the write")),
     };
     Line::new(role, text).hanging(2)
+}
+
+pub fn recovery(recovery: &Recovery) -> Line {
+    let (role, lead, rest) = match recovery {
+        Recovery::Unchanged => (
+            Role::Info,
+            "Written.",
+            "The finding still stands. Its controller may not have tried again yet.".to_owned(),
+        ),
+        Recovery::Waiting(words) => (Role::Info, "Fixed, waiting for the operator's retry.", words.clone()),
+        Recovery::UnderWay(summary) => (Role::Info, "Fixed.", summary.clone()),
+        Recovery::Blocked(summary) => (Role::Warning, "That is fixed. Next:", summary.clone()),
+        Recovery::Unproven(summary) => (Role::Info, "That is fixed.", summary.clone()),
+        Recovery::Recovered(key) => (Role::Good, "Recovered.", format!("{} is settled.", key.short())),
+    };
+    Line::new(role, lead).and(Role::Plain, format!(" {rest}")).hanging(2)
 }

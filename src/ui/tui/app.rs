@@ -217,7 +217,7 @@ impl App {
     pub fn job(&self, worker: Worker) -> Option<ScreenJob> {
         match worker {
             Worker::Lookup => self.writing.lookup().or_else(|| self.menu_errand()),
-            Worker::Verdict => self.writing.watch(),
+            Worker::Verdict => self.writing.watch(&self.given.inputs),
             _ => self.top().screen.job(worker, &self.given),
         }
     }
@@ -237,7 +237,7 @@ impl App {
             }
             Output::Lookup(Some(answer)) => self.writing.checked(answer),
             Output::Verdict(line) => {
-                self.writing.verdict = Some(line);
+                self.writing.verdict = line.or(self.writing.verdict.take());
                 ScreenRequest::Nothing
             }
             output => {
@@ -267,7 +267,7 @@ impl App {
 
     pub fn grant(&mut self, request: ScreenRequest) {
         match request {
-            ScreenRequest::Nothing | ScreenRequest::Compose(..) => {}
+            ScreenRequest::Nothing | ScreenRequest::Aimed(..) => {}
             ScreenRequest::All(requests) => requests.into_iter().for_each(|request| self.grant(request)),
             ScreenRequest::Hurry(worker) => self.workers.hurry(worker),
             ScreenRequest::Outdate(workers) => workers.iter().for_each(|worker| self.workers.outdate(*worker)),

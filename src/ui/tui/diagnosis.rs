@@ -9,7 +9,7 @@ use crate::analysis::desired::{self, Comparison};
 use crate::analysis::diagnose::{self, Report, Scope};
 use crate::analysis::family::Family;
 use crate::analysis::finding::{Finding, Severity};
-use crate::analysis::plan::Intent;
+
 use crate::analysis::store::{Question, View};
 use crate::model::object::{GroupKind, Object, ObjectKey};
 use crate::ui::present::{Line, Role, count, findings};
@@ -119,17 +119,10 @@ pub(super) fn badge(finding: &Finding) -> Line {
     findings::mark(finding.severity).and(role, finding.code.to_string())
 }
 
-/// Asks for a finding's repair, or says why there is none.
+/// Asks for a finding's repair, or for the other ways to mend it.
 pub(super) fn fix(finding: Option<&Finding>) -> ScreenRequest {
-    match finding.map(|finding| (finding, &finding.fix)) {
-        Some((_, Some(repair))) => ScreenRequest::Write(WriteRequest::Write(Intent::Repair(repair.clone()))),
-        Some((finding, None)) if finding.is_fixed_by_hand => {
-            ScreenRequest::Write(WriteRequest::Change(finding.object.key(), None))
-        }
-        Some((finding, None)) => ScreenRequest::Say(Line::prose(
-            Role::Warning,
-            format!("No repair is safe without your judgement. {}", finding.next),
-        )),
+    match finding {
+        Some(finding) => ScreenRequest::Write(WriteRequest::Fix(Arc::new(finding.clone()))),
         None => ScreenRequest::Say(Line::new(Role::Info, "There is no finding to fix.")),
     }
 }

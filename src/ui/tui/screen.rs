@@ -8,12 +8,12 @@ use ratatui::layout::{Position, Rect};
 use super::menu::Menu;
 use super::paint::Canvas;
 use super::workers::Worker;
-use super::writing::WriteRequest;
+use super::writing::{Aim, WriteRequest};
 use super::{diagnosis, inspector, list, overview};
-use crate::analysis::diagnose::Inputs;
+use crate::analysis::diagnose::{Fixing, Inputs};
 use crate::analysis::store::{Resource, Store, StoreEvent, View};
 use crate::io::config::Action;
-use crate::model::object::{Object, ObjectKey, Selector};
+use crate::model::object::{ObjectKey, Selector};
 use crate::ui::present::Line;
 
 /// Reasoning for a worker to run on a snapshot.
@@ -27,7 +27,8 @@ pub(super) enum Output {
     Diagnosis(diagnosis::Diagnosis),
     /// None while the answer is still on its way.
     Lookup(Option<ScreenRequest>),
-    Verdict(Line),
+    /// None while it is not known yet.
+    Verdict(Option<Line>),
 }
 
 /// What all screens look through.
@@ -63,8 +64,8 @@ pub(super) enum ScreenRequest {
     /// As if typed after `:`.
     Command(String),
     Write(WriteRequest),
-    /// The admin may write to the object, so the change can be typed.
-    Compose(Arc<Object>, Option<crate::model::fields::FieldPath>),
+    /// The answer to a [`WriteRequest`], by its number.
+    Aimed(u64, Box<Aim>, Option<Fixing>),
 }
 
 /// What an event in the store means to a screen.

@@ -178,7 +178,7 @@ fn a_value_that_no_child_has_takes_the_tick_away() {
     let child = set("t", 1, "containers: [{name: c}]");
     let report = scene(&[&thing("env: [{name: A, value: b}]"), &child]).report_on("x.example", "Thing", "t");
     assert_eq!(report.verdict, Verdict::Unknown);
-    assert!(report.summary.contains("its children seem to lack"), "{}", report.summary);
+    assert!(report.summary.contains("that StatefulSet t seems to lack"), "{}", report.summary);
 }
 
 #[test]

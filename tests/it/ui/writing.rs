@@ -169,3 +169,19 @@ fn pausing_resuming_handing_back_migrating_and_recreating_work_from_the_menu() {
     repair(&ui, "Resume", "web");
     assert!(shop.admin.get("deploy web")["spec"]["paused"].is_null());
 }
+
+#[test]
+fn a_childs_value_leads_to_the_field_of_the_spec_that_it_comes_from() {
+    let shop = Shop::open("ui-lead");
+    let widget = shop.widget("w", json!({"image": "example.com/lead:1"}));
+    let mut child = deployment("web", json!({}));
+    child["spec"]["template"]["spec"]["containers"][0]["image"] = "example.com/lead:1".into();
+    shop.child(&[&widget], child);
+    let ui = shop.admin.command("deploy/web").terminal(120, 70);
+    ui.wait_for("Deployment web").keys("e").wait_for("1 Edit Widget w").wait_for("2 Edit Deployment web anyway");
+    ui.keys("q").wait_gone("anyway").keys("2").wait_for("replicas").seek("example.com/lead:1").keys("p");
+    ui.wait_for("1 Change .spec.image of Widget w").keys("1").wait_for("image = ");
+    ui.keys(&format!("0{}", key::ENTER)).wait_for("y commit").keys("y");
+    let name = format!("widgets.{}/w", widget["apiVersion"].as_str().unwrap().split('/').next().unwrap());
+    eventually("the spec is written", || shop.admin.get(&name)["spec"]["image"] == "example.com/lead:10");
+}

@@ -7,6 +7,7 @@ mod locks;
 mod patches;
 mod pauses;
 mod remaking;
+mod remedies;
 mod repairs;
 mod rival;
 mod secrets;

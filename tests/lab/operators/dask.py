@@ -88,8 +88,8 @@ def secret_key_renamed(lab):
 def workers_crash(lab):
     create(lab, replicas=0, worker=pods("worker", DASK, {"args": ["dask-worker", "--nprocs", "2"]}))
     lab.wait("Deployment/etl-scheduler", '"availableReplicas":1')
-    lab.play_crash("Usage: dask-worker [OPTIONS] [SCHEDULER] [PRELOAD_ARGV]...", "Try 'dask-worker --help' for help.", "",
-                   "Error: No such option: --nprocs", code=2)
+    lab.play_crash("--nprocs", "Usage: dask-worker [OPTIONS] [SCHEDULER] [PRELOAD_ARGV]...",
+                   "Try 'dask-worker --help' for help.", "", "Error: No such option: --nprocs", code=2)
     lab.edit("DaskCluster/etl", lambda thing: thing["spec"]["worker"].update(replicas=2))
     lab.wait("Pod", "CrashLoopBackOff", 2)
 

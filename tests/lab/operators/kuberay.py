@@ -66,7 +66,7 @@ def quota(lab):
        ask=RESOURCE, object=["RayCluster/train", "Pod/train-large-*"], mentions=["2.46.0-py31"])
 def image_missing(lab):
     running(lab)
-    lab.play(lab.kubelet.no_image)
+    lab.play_if("-py31", lab.kubelet.no_image)
     cluster(lab, group(), group("large", 2, f"{RAY}-py31"))
     lab.wait("Pod", "ImagePullBackOff", 2)
 

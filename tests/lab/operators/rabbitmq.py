@@ -108,7 +108,7 @@ def paused(lab):
        ask=RESOURCE, object=FAMILY, mentions=["128Mi", "memory"])
 def out_of_memory(lab):
     running(lab, 3)
-    lab.play_crash("[notice] <0.45.0> Application syslog exited with reason: stopped", code=137, reason="OOMKilled")
+    lab.play_crash("128Mi", "[notice] <0.45.0> Application syslog exited with reason: stopped", code=137, reason="OOMKilled")
     cluster(lab, replicas=3, resources={"limits": {"memory": "128Mi"}, "requests": {"memory": "128Mi"}})
     lab.wait("Pod", "OOMKilled")
     lab.wait("RabbitmqCluster", "NotAllPodsReady")
@@ -119,7 +119,7 @@ def out_of_memory(lab):
        ask=RESOURCE, object=FAMILY, mentions=["classic_mirrored_queue_version"])
 def broker_crashes(lab):
     running(lab)
-    lab.play_crash("[notice] <0.254.0> Logging: configured log handlers are now ACTIVE",
+    lab.play_crash("rabbitmq:4.2", "[notice] <0.254.0> Logging: configured log handlers are now ACTIVE",
                    "[error] <0.254.0> Feature flags: `classic_mirrored_queue_version`: required feature flag not enabled! "
                    "It must be enabled before upgrading RabbitMQ.", "", "BOOT FAILED", "===========",
                    "Error during startup: {error,failed_to_initialize_feature_flags_registry}", "",

@@ -21,6 +21,7 @@ use serde_json::Value;
 use self::children::Child;
 pub use self::images::has_unseen_version;
 use crate::analysis::diff::{Change, Delta};
+use crate::analysis::family::Member;
 use crate::analysis::store::View;
 use crate::model::fields::{FieldPath, Ownership};
 use crate::model::object::{Object, stamp, text};
@@ -91,7 +92,13 @@ impl Pair {
     }
 }
 
-/// Every pair for a resource. `below` are its descendants and their claims.
+/// Of the members below a resource, its descendants and the claims that they use.
+pub fn carriers<'a>(below: impl Iterator<Item = &'a Member>) -> Vec<&'a Arc<Object>> {
+    let below = below.filter(|member| member.link.is_descent() || member.key.kind.is("", "PersistentVolumeClaim"));
+    below.filter(|member| !member.repeat).filter_map(|member| member.lookup.object()).collect()
+}
+
+/// Every pair for a resource and its [`carriers`].
 pub fn pairs(view: &View, resource: &Arc<Object>, below: &[&Arc<Object>]) -> Arc<Vec<Pair>> {
     view.memo(stamp_of(resource, below), || find(resource, below))
 }

@@ -209,7 +209,7 @@ fn refused(attempt: &RefusedWrite, errors: &[&FieldError]) -> Option<Finding> {
     Some(Finding {
         certainty: Certainty::Inferred,
         evidence: held.take(3).map(|held| Evidence::new(ReadFrom::Cluster, held)).collect(),
-        is_fixed_by_hand: wanted.is_empty(),
+
         fix: attempt.target.clone().filter(|_| !wanted.is_empty()).map(|object| Repair::Set { object, fields: wanted }),
         identity: Identity::of((kind, &fields)),
         fields,

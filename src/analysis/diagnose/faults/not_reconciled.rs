@@ -12,6 +12,7 @@ use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::diagnose::{Context, REACTION, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Level;
+use crate::analysis::plan::{Offer, workloads};
 use crate::analysis::store::{Query, Resource};
 use crate::model::object::{GroupKind, Object, ObjectKey};
 use crate::model::refusal::Access;
@@ -76,6 +77,7 @@ fn out_of_reach(context: &Context, resource: &Arc<Object>) -> Option<Finding> {
     Some(Finding {
         certainty: Certainty::Inferred,
         related: vec![operator.object.clone()],
+        ways: vec![Offer::edit(&operator.workload.key, None)],
         identity: Identity::of(&fact),
         blocks: vec![Goal::Reconcile(resource.key.clone())],
         // Across a cluster, resources that were left out on purpose are common.
@@ -172,7 +174,13 @@ fn finding(context: &Context, resource: &Arc<Object>, lag: Lag, queue: &Queue) -
         Some(said) => named_in(context, resource, &said.words(), true),
         None => facts::awaited_members(context, &resource.key),
     };
+    let way = |operator: &Arc<Operator>| match (&unwatched, &said) {
+        (Some(_), _) => Some(Offer::edit(&operator.workload.key, None)),
+        (None, None) => Some(workloads::restart_offer(&operator.workload)),
+        (None, Some(_)) => None,
+    };
     Finding {
+        ways: Vec::from_iter(search.found().and_then(way)),
         // A busy operator may yet get round to it.
         certainty: if is_older(context, changed, BUSY_CONTROLLER) { Certainty::Observed } else { Certainty::Inferred },
         fields: lag.fields,

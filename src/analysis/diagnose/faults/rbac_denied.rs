@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use crate::analysis::diagnose::evidence::RefusedWrite;
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::operator::{Operator, Sureness};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, ReadFrom, Severity};
 use crate::analysis::logs::Level;
+use crate::analysis::plan::Repair;
 use crate::analysis::store::AccessReview;
 use crate::analysis::store::{Gap, Question};
 use crate::model::object::{GroupKind, ObjectKey, ObjectRef};
@@ -25,7 +28,8 @@ impl Rule for RbacDenied {
                 that the old roles do not give.",
             found: "From the error, while an access review says that the right is still missing. Also from an access \
                 review alone, if a change waits for an operator that no role ties to its kind.",
-            action: "Apply the RBAC of the release that is running, or add the rule that the finding gives.",
+            action: "Apply the RBAC of the release that is running, or add the rule that the finding gives. `F` adds it to \
+                the operator's role, if no one else has that role and the right is not one over other rights.",
         }
     }
 
@@ -244,10 +248,12 @@ fn finding(context: &Context, user: &str, lacks: &[Lack]) -> Option<Finding> {
     let operator = context.operators().iter().find(|operator| operator.user() == user);
     let role = operator.as_ref().and_then(|operator| operator.role.clone());
     let whose = role.as_ref().map_or_else(|| "a role that is bound to it".to_owned(), ObjectKey::short);
-    let rules = verbs.iter().map(|(access, verbs)| {
+    for (_, verbs) in verbs.iter_mut().filter(|(_, verbs)| verbs.contains(&"list")) {
         // A cache that lists will watch next, and would be refused again.
-        let more = ["get", "list", "watch"].into_iter().filter(|verb| verbs.contains(&"list") && !verbs.contains(verb));
-        let verbs: Vec<_> = verbs.iter().copied().chain(more).collect();
+        let more: Vec<_> = ["get", "watch"].into_iter().filter(|verb| !verbs.contains(verb)).collect();
+        verbs.extend(more);
+    }
+    let rules = verbs.iter().map(|(access, verbs)| {
         format!("{{apiGroups: [{:?}], resources: [{}], verbs: [{}]}}", access.group, access.resource, verbs.join(", "))
     });
     let dangling = account.as_ref().and_then(|account| context.rbac.missing_roles(account).first());
@@ -266,6 +272,9 @@ fn finding(context: &Context, user: &str, lacks: &[Lack]) -> Option<Finding> {
             .then(|| Evidence::new(ReadFrom::Cluster, "an access review says that it still may not"))
             .into_iter()
             .collect(),
+        fix: operator
+            .filter(|_| lacks.iter().all(|lack| lack.review.is_ok()))
+            .and_then(|operator| grant(context, operator, &verbs)),
         waits_on: dangling.iter().map(|(_, role)| Goal::Ready(role.clone())).collect(),
         related: role
             .iter()
@@ -275,4 +284,21 @@ fn finding(context: &Context, user: &str, lacks: &[Lack]) -> Option<Finding> {
             .collect(),
         ..Finding::new(CODE, severity, object, format!("{who} may not {rights} {place}{effect}{gone}"), next)
     })
+}
+
+/// Anyone who can write an event can make an error up, so a right that leads to all others is left to the admin.
+fn grant(context: &Context, operator: &Operator, wanted: &[(&Access, Vec<&str>)]) -> Option<Repair> {
+    let role = context.view.get(operator.role.as_ref()?).found()?;
+    let is_safe = |(access, verbs): &(&Access, Vec<&str>)| {
+        let is_plain = |verb: &&str| ["get", "list", "watch", "create", "update", "patch", "delete"].contains(verb);
+        let is_over_rights = access.group == "rbac.authorization.k8s.io" || access.resource == "serviceaccounts/token";
+        verbs.iter().all(is_plain)
+            && !format!("{}{}", access.group, access.resource).contains('*')
+            && (!is_over_rights || verbs.iter().all(|verb| ["get", "list", "watch"].contains(verb)))
+            && context.rbac.is_own_role(&role.key, &operator.account, access)
+    };
+    let rule = |(access, verbs): &(&Access, Vec<&str>)| json!({"apiGroups": [access.group], "resources": [access.resource], "verbs": verbs});
+    // The rules of an aggregated role are overwritten.
+    (wanted.iter().all(is_safe) && context.value(&role)["aggregationRule"].is_null())
+        .then(|| Repair::Grant { role: role.key.clone(), rules: wanted.iter().map(rule).collect() })
 }

@@ -127,6 +127,13 @@ impl Grants {
         self.dangling.get(account).map(Vec::as_slice).unwrap_or_default()
     }
 
+    /// Whether a role is bound to this account alone, and where an access is.
+    pub fn is_own_role(&self, role: &ObjectKey, account: &ObjectKey, access: &Access) -> bool {
+        let bound = self.accounts.get(role).map(Vec::as_slice).unwrap_or_default();
+        bound.iter().all(|(its, _)| its == account)
+            && bound.iter().any(|(_, at)| at.is_none() || at.as_deref() == access.namespace.as_deref())
+    }
+
     /// Whether a role that is bound to an account lists a right.
     pub fn lets(&self, account: &ObjectKey, access: &Access) -> bool {
         let is_there = |at: &Option<Name>| at.is_none() || at.as_deref() == access.namespace.as_deref();

@@ -140,6 +140,10 @@ impl Operators {
         self.grants.lets(account, access)
     }
 
+    pub fn is_own_role(&self, role: &ObjectKey, account: &ObjectKey, access: &Access) -> bool {
+        self.grants.is_own_role(role, account, access)
+    }
+
     /// Whether the roles and bindings could be read. A dump never says that it holds them all.
     pub fn is_known(&self) -> bool {
         matches!(self.grants.gap, None | Some(Gap::NotHeld))

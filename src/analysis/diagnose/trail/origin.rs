@@ -37,8 +37,7 @@ pub fn source(
     key: &ObjectKey,
     find: impl Fn(&Value) -> Option<FieldPath>,
 ) -> Option<(ObjectKey, FieldPath)> {
-    let nearest = context.resource_of(key)?;
-    let top = context.family_of(key).and_then(|family| context.resource_of(family.root()));
-    let mut resources = top.into_iter().chain([nearest]);
-    resources.find_map(|resource| Some((resource.key.clone(), find(&context.value(resource)["spec"])?)))
+    context
+        .resources_above(key)
+        .find_map(|resource| Some((resource.key.clone(), find(&context.value(resource)["spec"])?)))
 }

@@ -12,7 +12,7 @@ use crate::analysis::diagnose::trail::secrets;
 use crate::analysis::diagnose::trail::{container_log, origin};
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::family::Event;
-use crate::model::fields::FieldPath;
+use crate::model::fields::{FieldPath, Segment};
 use crate::model::object::Selector;
 use crate::model::object::quantity::Quantity;
 use crate::model::object::{Condition, GroupKind, Object, ObjectKey, PodProblem, items, text};
@@ -58,6 +58,26 @@ pub fn account(context: &Context, pod: &Object, logs: Logs) -> PodAccount {
         )
     });
     PodAccount { trouble, remedy }
+}
+
+/// The field of a Pod that its trouble points to.
+pub fn field_at_fault(context: &Context, pod: &Object) -> Option<FieldPath> {
+    let reading = PodReading { context, pod, value: &context.value(pod), logs: Logs::Skip };
+    let of_container = |status: &Value| {
+        let is_init = items(&reading.value["status"]["initContainerStatuses"]).contains(status);
+        let list = FieldPath::of(["spec", if is_init { "initContainers" } else { "containers" }]);
+        list.child(Segment::key([("name".to_owned(), status["name"].clone())]))
+    };
+    let was_killed = |status: &&Value| {
+        ["state", "lastState"].iter().any(|state| status[state]["terminated"]["reason"] == "OOMKilled")
+    };
+    match pod.health.pod_problem()? {
+        PodProblem::Image => Some(of_container(reading.waiting()?).field("image")),
+        PodProblem::Crash | PodProblem::Ended => {
+            Some(of_container(reading.statuses().find(was_killed)?).field("resources").field("limits").field("memory"))
+        }
+        _ => None,
+    }
 }
 
 /// When a Pod was told to stop. Its deletionTimestamp is the end of its grace period.

@@ -8,15 +8,8 @@ use crate::analysis::diagnose::{Context, words};
 use crate::model::object::Object;
 use crate::model::object::quantity::Quantity;
 
-/// Its descendants, and the claims that they use.
-pub fn carriers<'c>(context: &'c Context, resource: &Object) -> Vec<&'c Arc<Object>> {
-    let members = context.below(&resource.key).filter(|member| !member.repeat);
-    let members = members.filter(|member| member.link.is_descent() || member.key.kind.is("", "PersistentVolumeClaim"));
-    members.filter_map(|member| member.lookup.object()).collect()
-}
-
 pub fn pairs(context: &Context, resource: &Arc<Object>) -> Arc<Vec<Pair>> {
-    inferred::pairs(context.view, resource, &carriers(context, resource))
+    inferred::pairs(context.view, resource, &inferred::carriers(context.below(&resource.key)))
 }
 
 /// The most telling one that is sure enough for a finding.
@@ -48,5 +41,6 @@ pub fn find(context: &Context, resource: &Arc<Object>) -> Option<Pair> {
 pub fn told(pair: &Pair) -> String {
     let (field, child) = (&pair.field, pair.child.key.short());
     let actual = pair.actual.as_ref().map_or_else(|| "none".to_owned(), words::plain);
-    format!("asks for {} in {field}, but {child} still has {actual}", words::plain(&pair.wanted))
+    let has = if pair.is_count_of_children() { "has".to_owned() } else { format!("{child} still has") };
+    format!("asks for {} in {field}, but {has} {actual}", words::plain(&pair.wanted))
 }

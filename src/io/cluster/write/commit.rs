@@ -12,7 +12,7 @@ use super::tasks::{Work, WriteTask};
 use super::{Consent, End, Preview, Progress, WriteOutcome};
 use crate::analysis::plan::patch_goal::PatchGoal;
 use crate::analysis::plan::record::{WriteRecord, uid};
-use crate::analysis::plan::{Action, Again, Undoable, WriteError, Written, effect, ports};
+use crate::analysis::plan::{Action, Again, Intent, Repair, Undoable, WriteError, Written, effect, ports};
 use crate::io::journal::JournalSlot;
 use crate::model::object::GroupKind;
 use crate::model::schema::Crd;
@@ -192,7 +192,9 @@ impl WriteJob {
         if ready.step.action != Action::Change {
             sent.after = last.clone();
         }
-        written.push(done.changing(&sent.before, &sent.after).but_stamps(&last));
+        // An operator removes a request for a reconcile, which is no revert.
+        let is_request = matches!(self.intent, Intent::Repair(Repair::Reconcile { .. }));
+        written.push(if is_request { done } else { done.changing(&sent.before, &sent.after).but_stamps(&last) });
         if let Some(record) = record {
             journal
                 .save(slot, title, WriteRecord { confirmed: true, before: sent.before, after: sent.after, ..record })

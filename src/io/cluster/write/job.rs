@@ -1,6 +1,6 @@
 //! Previewing: each task is worked out on its object as it is now, and dry-run.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::analysis::plan::patch_goal::PatchGoal;
 use crate::analysis::plan::record::{WriteKind, WriteRecord, uid};
 use crate::analysis::plan::{
     Action, Again, Intent, Offer, Repair, Review, Suggested, Undoable, WriteError, WriteStep, edit, masks, recreate,
-    some_of, suggestions,
+    reverting, some_of,
 };
 use crate::analysis::store::{Failure, FailureKind, View};
 use crate::io::cluster::ask::WEBHOOK_PATIENCE;
@@ -59,7 +59,9 @@ pub(super) enum StepRequest {
         body: Value,
         manager: &'static str,
     },
-    Delete,
+    Delete {
+        keeps_dependents: bool,
+    },
     Recreate {
         body: Value,
     },
@@ -107,6 +109,9 @@ impl Ready {
         let key = self.step.object.key();
         let deletion = match self.step.action {
             Action::Recreate if recreate::keeps_dependents(&key.kind) => Some(Deletion::Orphaning),
+            Action::Delete if matches!(self.act, StepRequest::Delete { keeps_dependents: true }) => {
+                Some(Deletion::Orphaning)
+            }
             Action::Recreate | Action::Delete => Some(Deletion::Cascading),
             _ => None,
         };
@@ -251,6 +256,7 @@ impl WriteJob {
             }
             Work::Recreate { replacement } => self.prepare_recreate(task, replacement, None).await,
             Work::Restore { last } => self.prepare_restore(task, last).await,
+            Work::Replace => self.prepare_replace(task).await,
             Work::Migrate => self.prepare_migration(task).await,
             Work::Undo { slot, record } => self.prepare_undo(task, slot, record).await,
         };
@@ -340,14 +346,20 @@ impl WriteJob {
         };
         let children = steps.iter_mut().filter(may_be_reverted);
         let (objects, steps): (Vec<_>, Vec<_>) = children
-            .filter_map(|ready| Some((Arc::new(Object::from_value(&ready.live).ok()?), &mut ready.step)))
+            .filter_map(|ready| {
+                let changed: Vec<_> = ready.step.changes.iter().map(|change| change.path.clone()).collect();
+                Some(((Arc::new(Object::from_value(&ready.live).ok()?), changed), &mut ready.step))
+            })
             .unzip();
-        let ask = |view: &View| objects.iter().map(|object| suggestions::for_child(view, object)).collect::<Vec<_>>();
+        let ask = |view: &View| {
+            objects.iter().map(|(object, changed)| reverting::of(view, object, changed)).collect::<Vec<_>>()
+        };
+        let mut sources = HashSet::new();
         for (step, advice) in steps.into_iter().zip(self.writer.cluster.reason(ADVICE_PATIENCE, ask).await) {
-            let Some((caution, more)) = advice else { continue };
-            step.cautions.push(caution);
-            step.is_operated = true;
-            for offer in more {
+            step.is_operated |= advice.caution.is_some();
+            step.cautions.extend(advice.caution);
+            step.notes.extend(advice.source.filter(|source| sources.insert(source.clone())));
+            for offer in advice.offers {
                 if offers.iter().all(|known: &Offer| known.label != offer.label) {
                     offers.push(offer);
                 }

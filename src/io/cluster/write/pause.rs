@@ -9,7 +9,7 @@ use super::tasks::WriteTask;
 use crate::analysis::plan::patch_goal::PatchGoal;
 use crate::analysis::plan::pause::{self, Switch};
 use crate::analysis::plan::record::{WriteKind, WriteRecord, uid};
-use crate::analysis::plan::{WriteError, managed_fields, suggestions};
+use crate::analysis::plan::{WriteError, managed_fields, reverting};
 use crate::model::fields::Ownership;
 use crate::model::object::Object;
 
@@ -20,7 +20,7 @@ impl WriteJob {
         if !switch.is_on {
             self.writer
                 .cluster
-                .reason(ADVICE_PATIENCE, |view| suggestions::pause_would_last(view, &object, &switch))
+                .reason(ADVICE_PATIENCE, |view| reverting::pause_would_last(view, &object, &switch))
                 .await?;
         }
         let mut ready =

@@ -1,10 +1,10 @@
-//! Previewing the writes that delete an object: a recreate, and the undo of that or of a create.
+//! Previewing the writes that delete an object: a recreate, a replace, and the undo of a recreate or of a create.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::job::{Ready, StepRequest, WriteJob};
+use super::job::{ADVICE_PATIENCE, Ready, StepRequest, WriteJob};
 use super::stash::Stash;
 use super::tasks::{Work, WriteTask};
 use super::wire::{self, Call, Verb};
@@ -13,7 +13,9 @@ use crate::analysis::plan::managed_fields::Claims;
 use crate::analysis::plan::patch::{Lock, identity};
 use crate::analysis::plan::patch_goal::PatchGoal;
 use crate::analysis::plan::record::{WriteKind, WriteRecord, require_current, uid};
-use crate::analysis::plan::{Action, MANAGER, WriteError, WriteStep, edit, masks, ports, recreate, some_of};
+use crate::analysis::plan::{
+    Action, Intent, MANAGER, Offer, Repair, WriteError, WriteStep, edit, masks, ports, recreate, some_of, workloads,
+};
 use crate::analysis::store::{AccessReview, Question};
 use crate::model::fields::FieldPath;
 use crate::model::object::{Detail, GroupKind, Object, ObjectKey, Selector, text};
@@ -92,7 +94,26 @@ impl WriteJob {
             ready.step.notes.push(format!("Until the new object exists, the old one is kept in {stash}."));
             ready.stash = Some(stash);
         }
+        if let Intent::Repair(recreate @ Repair::Recreate { .. }) = &self.intent {
+            let growth =
+                self.writer.cluster.reason(ADVICE_PATIENCE, |view| workloads::growth(view, &ready.after)).await;
+            ready.offers.extend(growth.map(|(claims, repairs)| {
+                Offer::repair(
+                    format!("Also expand {claims}"),
+                    Repair::Several([vec![recreate.clone()], repairs].concat()),
+                )
+            }));
+        }
         Ok(ready)
+    }
+
+    pub(super) async fn prepare_replace(&self, task: &WriteTask) -> Result<Ready, WriteError> {
+        let (kind, live) = (self.kind(&task.object)?, self.read_existing(task).await?);
+        let mut step = recreate::describe_replace(&live)?;
+        let keeps_dependents = recreate::keeps_dependents(&kind.resource.kind);
+        self.writer.dry_run(&delete(kind, &live, keeps_dependents, Lock::Values)?).await.map_err(WriteError::new)?;
+        step.command = self.kubectl(kind, &step.object).delete(keeps_dependents);
+        Ok(Ready::new(task, step, StepRequest::Delete { keeps_dependents }, live))
     }
 
     /// Refuses to delete the role or the binding without which it could not be created again.
@@ -179,6 +200,6 @@ impl WriteJob {
         let mut step = WriteStep::new(task.object.clone(), Action::Delete);
         step.cautions.push("That write created it, so it is deleted.".to_owned());
         step.command = self.kubectl(kind, &step.object).delete(false);
-        Ok(Ready::new(task, step, StepRequest::Delete, live))
+        Ok(Ready::new(task, step, StepRequest::Delete { keeps_dependents: false }, live))
     }
 }

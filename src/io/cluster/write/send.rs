@@ -121,7 +121,7 @@ impl WriteJob {
             StepRequest::Create { body, manager } => {
                 Call { manager: (*manager).to_owned(), ..replace::create(kind, body)? }
             }
-            StepRequest::Delete => replace::delete(kind, live, false, lock)?,
+            StepRequest::Delete { keeps_dependents } => replace::delete(kind, live, *keeps_dependents, lock)?,
             StepRequest::Recreate { .. } => {
                 replace::delete(kind, live, recreate::keeps_dependents(&kind.resource.kind), lock)?
             }
@@ -171,7 +171,7 @@ impl WriteJob {
 fn is_written(ready: &Ready, now: &Value) -> bool {
     let is_same_object = uid(now) == uid(&ready.live);
     match &ready.act {
-        StepRequest::Delete | StepRequest::Recreate { .. } => {
+        StepRequest::Delete { .. } | StepRequest::Recreate { .. } => {
             !is_same_object || !now["metadata"]["deletionTimestamp"].is_null()
         }
         _ if ready.step.action == Action::Delete && now.is_null() => true,
@@ -195,8 +195,8 @@ fn is_written(ready: &Ready, now: &Value) -> bool {
 }
 
 fn sent(ready: &Ready, answer: Arc<Value>, lock: Lock) -> Result<Sent, WriteError> {
-    let deletes =
-        matches!(ready.act, StepRequest::Delete | StepRequest::Recreate { .. }) || ready.step.action == Action::Delete;
+    let deletes = matches!(ready.act, StepRequest::Delete { .. } | StepRequest::Recreate { .. })
+        || ready.step.action == Action::Delete;
     if deletes || ready.live.is_null() {
         return Ok(Sent {
             before: ready.live.clone(),

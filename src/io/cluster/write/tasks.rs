@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::Writer;
 use crate::analysis::desired;
@@ -10,7 +11,9 @@ use crate::analysis::diff::{Change, Delta};
 use crate::analysis::plan::managed_fields::Claims;
 use crate::analysis::plan::patch_goal::PatchGoal;
 use crate::analysis::plan::record::{WriteKind, WriteRecord, uid};
-use crate::analysis::plan::{Intent, Offer, Repair, Suggested, WriteError, edit, effect, masks};
+use crate::analysis::plan::{
+    Intent, Offer, PatchType, Repair, Suggested, WriteError, edit, effect, masks, suggestions, workloads,
+};
 use crate::io::journal::JournalSlot;
 use crate::model::fields::FieldPath;
 use crate::model::object::{Detail, GroupKind, Object, ObjectKey, ObjectRef};
@@ -44,6 +47,8 @@ pub(super) enum Work {
     Restore {
         last: Arc<Value>,
     },
+    /// Deletes an object that its controller makes again.
+    Replace,
     Migrate,
     Undo {
         slot: JournalSlot,
@@ -60,6 +65,7 @@ impl Work {
             Self::Apply { .. } => "apply",
             Self::Recreate { .. } => "recreate",
             Self::Restore { .. } => "restore",
+            Self::Replace => "replace",
             Self::Migrate => "migrate",
             Self::Undo { .. } => "undo the write to",
         }
@@ -104,6 +110,32 @@ impl Writer {
                 .task(object, Work::Patch(PatchGoal::DropManager { manager: manager.clone(), fields: fields.clone() })),
             Intent::Repair(Repair::RemoveFieldsOf { object, manager }) => {
                 self.task(object, Work::Patch(PatchGoal::RemoveFieldsOf(manager.clone())))
+            }
+            Intent::Repair(Repair::Grant { role, rules }) => {
+                let steps = rules.iter().map(|rule| json!({"op": "add", "path": "/rules/-", "value": rule}));
+                let patch = Arc::new(steps.collect());
+                self.task(role, Work::Patch(PatchGoal::Patch { kind: PatchType::Json, patch }))
+            }
+            Intent::Repair(Repair::Replace { object }) => {
+                WriteTask { uid: Some(object.uid.to_string()), ..self.task(&object.key, Work::Replace) }
+            }
+            Intent::Repair(Repair::Restart { workload }) => {
+                self.task(workload, Work::Patch(PatchGoal::Fields(vec![workloads::restart_stamp(Timestamp::now())])))
+            }
+            Intent::Repair(Repair::RollBack { workload, template }) => {
+                let fields = vec![(FieldPath::of(["spec", "template"]), Some(Value::clone(template)))];
+                self.task(workload, Work::Patch(PatchGoal::Fields(fields)))
+            }
+            Intent::Repair(Repair::Reconcile { resource }) => {
+                let rule = suggestions::reconcile_rule(&resource.kind)
+                    .ok_or_else(|| WriteError::new(format!("no way is known to ask for a reconcile of {resource}")))?;
+                let value = rule.value.clone().unwrap_or_else(|| Timestamp::now().to_string());
+                let path = FieldPath::of(["metadata", "annotations", &rule.annotation]);
+                self.task(resource, Work::Patch(PatchGoal::Fields(vec![(path, Some(value.into()))])))
+            }
+            Intent::Repair(Repair::Several(repairs)) => {
+                let each = repairs.iter().map(|repair| self.tasks(&Intent::Repair(repair.clone())));
+                return Ok(each.collect::<Result<Vec<_>, _>>()?.concat());
             }
             Intent::Repair(Repair::HandBack { object }) => self.task(object, Work::HandBack),
             Intent::Repair(Repair::MigrateStoredVersions { crd }) => {

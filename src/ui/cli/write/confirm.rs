@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use serde_json::{Value, json};
 
+use crate::analysis::diagnose::{Fixing, Inputs};
 use crate::analysis::plan::{
     self, Again, Intent, Offer, Persistence, Repair, Review, Suggested, WriteStep, Written, command,
 };
@@ -23,6 +24,8 @@ use crate::ui::present::{self, Line, Role, escape};
 
 /// How long a write that an operator may act on is watched, unless the admin says otherwise.
 const USUAL_WATCH: Duration = Duration::from_secs(3);
+/// Time for a fix to come back through the watches.
+const FIX_WATCH: Duration = Duration::from_millis(500);
 
 /// Whether no write is under way, so that a signal may end the process.
 static IS_IDLE: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -57,12 +60,13 @@ impl Transcript<'_> {
     }
 }
 
-/// Reviews a write, asks, and commits it.
+/// Reviews a write, asks, and commits it. For a finding's fix it then tells how that is getting on.
 pub(in crate::ui::cli) async fn carry_out(
     session: &mut Session,
     global: &Global,
     answers: &Answers,
     intent: Intent,
+    fixing: Option<(&Fixing, &Inputs)>,
 ) -> anyhow::Result<Outcome> {
     ensure!(global.output != Format::Markdown, "a write has no markdown form: use -o text or -o json");
 
@@ -79,6 +83,11 @@ pub(in crate::ui::cli) async fn carry_out(
         let watched = account.written.iter().zip(&verdicts).filter(|(written, _)| written.is_watchable());
         account.say(watched.map(|(written, verdict)| present::review::verdict(written, verdict)).collect())?;
     }
+    let is_lost = verdicts.iter().any(Persistence::is_lost);
+    if let Some((fixing, inputs)) = fixing.filter(|_| ended.is_ok() && !account.written.is_empty() && !is_lost) {
+        let recovery = session.watch_for(FIX_WATCH, |view| fixing.recovery(view, inputs)).await;
+        account.say(recovery.iter().map(present::review::recovery).collect())?;
+    }
     if global.output == Format::Json {
         let entry = |(index, it): (usize, &Written)| json!({"object": it.object, "action": it.action, "notes": it.notes, "verdict": verdicts.get(index)});
         let written: Vec<_> = account.written.iter().enumerate().map(entry).collect();
@@ -86,7 +95,6 @@ pub(in crate::ui::cli) async fn carry_out(
             &json!({"review": account.reviews, "written": written, "error": ended.as_ref().err().map(ToString::to_string)}),
         )?;
     }
-    let is_lost = verdicts.iter().any(Persistence::is_lost);
     ended.map(|()| if is_lost { Outcome::Found } else { Outcome::Clean })
 }
 
@@ -218,13 +226,17 @@ fn explained(error: plan::WriteError, flags: &[String]) -> anyhow::Error {
 /// An offer, and the command that takes it up on the same cluster.
 fn hint(offer: &Offer, flags: &[String]) -> Option<String> {
     let (verb, object, more) = match &offer.choice {
-        Suggested::Open(_) => return Some(offer.label.clone()),
+        Suggested::Open(_) | Suggested::Edit(..) | Suggested::Copy(_) => return Some(offer.label.clone()),
         Suggested::Write(Intent::Repair(Repair::Pause { object, switch })) => {
             ("repair pause".to_owned(), Some(object), switch.as_ref().map(|name| format!("--switch={name}")))
         }
         Suggested::Write(Intent::Repair(Repair::Recreate { object, .. })) => {
             ("repair recreate -f FILE".to_owned(), Some(object), None)
         }
+        Suggested::Write(Intent::Repair(Repair::Several(repairs))) => match repairs.first()? {
+            Repair::Recreate { object, .. } => ("repair expand".to_owned(), Some(object), None),
+            _ => return None,
+        },
         Suggested::Write(Intent::Patch { object, patch, .. }) => {
             ("patch".to_owned(), Some(object), Some(format!("--patch={patch}")))
         }

@@ -103,7 +103,7 @@ pub(super) async fn run(command: WriteCommand, global: &Global) -> anyhow::Resul
         WriteCommand::Undo(args) => (Intent::Undo { skip: args.number.get() - 1 }, args.answers),
         WriteCommand::Repair(args) => (Intent::Repair(args.repair(&mut session, global).await?), args.answers),
     };
-    carry_out(&mut session, global, &answers, intent).await
+    carry_out(&mut session, global, &answers, intent, None).await
 }
 
 /// The one object that the arguments name, and its version if they name that. A write never searches for its object.

@@ -1,14 +1,16 @@
 //! `repair`: the repairs of the UI's menu, by name.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
 use super::{Answers, load, named, placed};
-use crate::analysis::plan::{Repair, some_of};
+use crate::analysis::plan::{Repair, some_of, workloads};
 use crate::analysis::projects::helm;
 use crate::io::archive::{Archive, ArchiveKind, manifests};
 use crate::model::fields::{Manager, Ownership};
+use crate::model::object::Object;
 use crate::ui::cli::args::{Global, TargetArgs};
 use crate::ui::cli::session::Session;
 
@@ -64,6 +66,16 @@ enum RepairCommand {
         #[arg(long, value_name = "NAME")]
         finalizer: String,
     },
+    /// Delete a Pod, or a StatefulSet without its Pods, for its controller to make again
+    Replace(TargetArgs),
+    /// Restart a workload's Pods, as `kubectl rollout restart` does
+    Restart(TargetArgs),
+    /// Give a workload the Pod template of its last good revision
+    Rollback(TargetArgs),
+    /// Grow a StatefulSet's claims to the size of its claim templates
+    Expand(TargetArgs),
+    /// Ask its operator to look at a resource now
+    Reconcile(TargetArgs),
     /// Set the switch by which its operator leaves a resource alone
     Pause(SwitchArgs),
     /// Put the switch that `pause` set back as it was
@@ -101,6 +113,25 @@ impl RepairArgs {
                     false => Repair::DropManager { object, manager, fields: None },
                 }
             }
+            RepairCommand::Replace(target) => Repair::Replace { object: found(session, target).await? },
+            RepairCommand::Restart(target) => {
+                Repair::Restart { workload: workload(session, target).await?.key.clone() }
+            }
+            RepairCommand::Rollback(target) => {
+                let workload = workload(session, target).await?;
+                let earlier = session.settle(|view| workloads::earlier_revision(view, &workload)).await;
+                let earlier =
+                    earlier.with_context(|| format!("no earlier revision of {} can be read", workload.key))?;
+                Repair::RollBack { workload: workload.key.clone(), template: earlier.template }
+            }
+            RepairCommand::Expand(target) => {
+                let set = workload(session, target).await?;
+                let growth = session.settle(|view| workloads::growth(view, &set.value())).await;
+                Repair::Several(
+                    growth.with_context(|| format!("no claim of {} is smaller than its template", set.key))?.1,
+                )
+            }
+            RepairCommand::Reconcile(target) => Repair::Reconcile { resource: key(session, target)? },
             RepairCommand::HandBack(target) => Repair::HandBack { object: key(session, target)? },
             RepairCommand::Migrate { crd } => {
                 let name = crd.split_once('/').map_or(crd.as_str(), |(_, name)| name);
@@ -129,6 +160,17 @@ impl RepairArgs {
             }
         })
     }
+}
+
+async fn found(session: &mut Session, target: &TargetArgs) -> anyhow::Result<Arc<Object>> {
+    named(session, target)?;
+    session.object(target).await
+}
+
+async fn workload(session: &mut Session, target: &TargetArgs) -> anyhow::Result<Arc<Object>> {
+    let object = found(session, target).await?;
+    ensure!(object.kind().is_workload(), "{} is no Deployment, StatefulSet or DaemonSet", object.key);
+    Ok(object)
 }
 
 fn manager_named(ownership: &Ownership, name: &str) -> anyhow::Result<Manager> {

@@ -277,7 +277,7 @@ impl Inspector {
     pub(super) fn useful_keys(&self) -> Vec<(Action, &'static str)> {
         let fix = self
             .finding()
-            .is_some_and(|finding| finding.fix.is_some() || finding.is_fixed_by_hand)
+            .is_some_and(|finding| finding.fix.is_some() || finding.is_alarm())
             .then_some((Action::Fix, "fix"));
         let own: &[_] = match (self.focus, self.tab) {
             (Focus::Tree, _) => {

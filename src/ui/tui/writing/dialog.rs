@@ -11,6 +11,9 @@ use crate::ui::tui::paint::{Canvas, inside, row};
 use crate::ui::tui::pane::{Pane, Stops, wrapped};
 use crate::ui::tui::prompt::Prompt;
 
+/// So many of a finding's other ways stand under the review of its fix.
+const MOST_OTHER_WAYS: usize = 3;
+
 pub(super) enum DialogResult {
     Stay,
     /// `y`, where there is nothing to commit.
@@ -55,6 +58,17 @@ impl Dialog {
             area: Rect::default(),
             seen: false,
         }
+    }
+
+    pub fn choice(lines: Vec<Line>, offers: Vec<Offer>) -> Self {
+        Self { offers, ..Self::notice("What to change", lines) }
+    }
+
+    /// After its own.
+    pub fn offering(mut self, more: &[Offer]) -> Self {
+        let new = more.iter().filter(|offer| self.offers.iter().all(|known| known.label != offer.label));
+        self.offers.extend(new.take(MOST_OTHER_WAYS).cloned().collect::<Vec<_>>());
+        self
     }
 
     pub fn review(lead: Vec<Line>, plan: &Review, can_edit: bool) -> Self {
@@ -160,7 +174,7 @@ impl Dialog {
             Gate::Name(..) => &[("y", "commit, after typing the name"), ("Esc", "cancel"), ("c", "copy command")],
             Gate::Key => &[("y", "commit"), ("Esc", "cancel"), ("c", "copy command")],
             Gate::Closed if self.offers.is_empty() => &[("Esc", "close")],
-            Gate::Closed => &[("1-9", "choose another way"), ("Esc", "close")],
+            Gate::Closed => &[("1-9", "choose a way"), ("Esc", "close")],
         };
         let more = self
             .can_edit

@@ -1,11 +1,13 @@
 //! The way from a key to a write: check the right, compose the change, review it, commit it, and watch what follows.
 
+mod aim;
 mod dialog;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(super) use aim::{Aim, WriteRequest};
 use crossterm::event::{Event as Input, KeyCode};
 use dialog::{Dialog, DialogResult};
 use ratatui::layout::Rect;
@@ -14,8 +16,9 @@ use super::app::Effect;
 use super::paint::Canvas;
 use super::prompt::{self, Prompt};
 use super::screen::{Output, Place, ScreenJob, ScreenRequest};
+use super::workers::Worker;
+use crate::analysis::diagnose::{Fixing, Inputs};
 use crate::analysis::plan::{self, Intent, Offer, Suggested, Written, editor};
-use crate::analysis::store::Lookup;
 use crate::io::cluster::write::{Brake, Consent, End, Preview, Progress, WriteOutcome};
 use crate::io::config::Action;
 use crate::model::fields::FieldPath;
@@ -24,13 +27,6 @@ use crate::ui::present::{Line, Role, review};
 
 /// A `y` this soon after a review was replaced was meant for the old one. Holding the key keeps it from counting.
 const BOUNCE: Duration = Duration::from_millis(700);
-
-#[derive(Clone)]
-pub(super) enum WriteRequest {
-    /// Edit an object, or one field of it.
-    Change(ObjectKey, Option<FieldPath>),
-    Write(Intent),
-}
 
 /// What the admin typed, kept until it is written or given up.
 #[derive(Clone)]
@@ -52,7 +48,7 @@ pub(super) enum News {
 enum WriteStage {
     #[default]
     Idle,
-    Checking(ObjectKey, Option<FieldPath>),
+    Checking(WriteRequest),
     Typing(Prompt, Option<Line>),
     InEditor,
     Previewing,
@@ -72,7 +68,12 @@ pub(super) struct Writing {
     serial: u64,
     /// When the open review replaced another, or a `y` last came too soon after that.
     replaced: Option<Instant>,
+    /// The finding that this flow is to fix, and its other ways.
+    fixing: Option<Fixing>,
+    ways: Vec<Offer>,
     written: Vec<Written>,
+    /// The finding that the last write was to fix.
+    fixed: Option<Fixing>,
     pub verdict: Option<Line>,
     pub effects: Vec<Effect>,
 }
@@ -84,6 +85,8 @@ fn say(role: Role, text: impl AsRef<str>) -> ScreenRequest {
 pub(super) fn request_for(offer: &Offer) -> ScreenRequest {
     match &offer.choice {
         Suggested::Open(key) => ScreenRequest::Open(Place::Object(key.clone())),
+        Suggested::Edit(key, field) => ScreenRequest::Write(WriteRequest::Edit(key.clone(), field.clone())),
+        Suggested::Copy(command) => ScreenRequest::Copy(command.clone()),
         Suggested::Write(intent) => ScreenRequest::Write(WriteRequest::Write(intent.clone())),
     }
 }
@@ -98,49 +101,56 @@ impl Writing {
     }
 
     pub fn begin(&mut self, request: WriteRequest) {
-        self.draft = None;
+        self.fixing = None;
+        self.go_on(request);
+    }
+
+    fn go_on(&mut self, request: WriteRequest) {
+        (self.draft, self.ways) = (None, Vec::new());
+        self.serial += 1;
         match request {
-            WriteRequest::Change(key, field) => self.stage = WriteStage::Checking(key, field),
             WriteRequest::Write(intent) => self.preview(intent),
+            request => self.stage = WriteStage::Checking(request),
         }
     }
 
-    /// Finds out whether the admin may write, before anything is typed.
+    /// Finds out what to change, and whether the admin may, before anything is typed.
     pub fn lookup(&self) -> Option<ScreenJob> {
-        let WriteStage::Checking(key, field) = &self.stage else { return None };
-        let (key, field) = (key.clone(), field.clone());
+        let WriteStage::Checking(request) = &self.stage else { return None };
+        let (request, serial) = (request.clone(), self.serial);
         Some(Box::new(move |view| {
-            let request = match (view.get(&key), plan::missing_right(view, &key)) {
-                (_, Some(missing)) => say(Role::Error, missing),
-                (Lookup::Found(object), None) => ScreenRequest::Compose(object, field),
-                (Lookup::Absent, None) => say(Role::Warning, format!("{key} does not exist.")),
-                (Lookup::Unknown(gap), None) => say(Role::Warning, format!("{key} cannot be read ({gap}).")),
-            };
-            Output::Lookup((!view.is_loading()).then_some(request))
+            let (aim, fixing) = request.aim(view);
+            Output::Lookup((!view.is_loading()).then(|| ScreenRequest::Aimed(serial, aim.into(), fixing)))
         }))
     }
 
     /// Takes the lookup's answer, if it is still awaited.
     pub fn checked(&mut self, answer: ScreenRequest) -> ScreenRequest {
-        let WriteStage::Checking(key, asked) = &self.stage else { return ScreenRequest::Nothing };
-        match answer {
-            ScreenRequest::Compose(shown, field) if shown.key == *key && field == *asked => {
+        let (WriteStage::Checking(_), ScreenRequest::Aimed(serial, aim, fixing)) = (&self.stage, answer) else {
+            return ScreenRequest::Nothing;
+        };
+        if serial != self.serial {
+            return ScreenRequest::Nothing;
+        }
+        self.fixing = fixing.or(self.fixing.take());
+        match *aim {
+            Aim::Compose(shown, field) => {
                 let text =
                     field.as_ref().map_or_else(|| editor::text(&shown), |field| editor::field_text(&shown, field));
-                let kept = self
-                    .kept
-                    .get(&shown.key)
-                    .filter(|kept| kept.field == field && kept.shown.uid == shown.uid)
-                    .cloned();
-                self.compose(kept.unwrap_or(TypedText { shown, field, text }), None);
-                ScreenRequest::Nothing
+                let kept = self.kept.get(&shown.key).filter(|kept| kept.field == field && kept.shown.uid == shown.uid);
+                self.compose(kept.cloned().unwrap_or(TypedText { shown, field, text }), None);
             }
-            say @ ScreenRequest::Say(_) => {
+            Aim::Review(intent, ways) => {
+                self.ways = ways;
+                self.preview(intent);
+            }
+            Aim::Choose(lines, offers) => self.stage = WriteStage::Telling(Dialog::choice(lines, offers)),
+            Aim::Refuse(reason) => {
                 self.stage = WriteStage::Idle;
-                say
+                return ScreenRequest::Say(reason);
             }
-            _ => ScreenRequest::Nothing,
         }
+        ScreenRequest::Nothing
     }
 
     fn compose(&mut self, mut draft: TypedText, error: Option<&plan::WriteError>) {
@@ -194,7 +204,10 @@ impl Writing {
             Some(draft) if error.offers.is_empty() && fits_prompt(&draft) && !is_repeat(&draft) => {
                 self.compose(draft, Some(error))
             }
-            draft => self.stage = WriteStage::Telling(Dialog::refusal(Vec::new(), error, draft.is_some())),
+            draft => {
+                self.stage =
+                    WriteStage::Telling(Dialog::refusal(Vec::new(), error, draft.is_some()).offering(&self.ways))
+            }
         }
         self.keep_draft();
     }
@@ -252,14 +265,14 @@ impl Writing {
     }
 
     fn review(&mut self, preview: Preview, lead: Vec<Line>) {
-        let dialog = Dialog::review(lead, preview.review(), self.draft.is_some());
+        let dialog = Dialog::review(lead, preview.review(), self.draft.is_some()).offering(&self.ways);
         self.stage = WriteStage::Reviewing(Box::new(preview), dialog);
     }
 
     fn committed(&mut self, WriteOutcome { written, end }: WriteOutcome) -> ScreenRequest {
         let lines = if written.is_empty() { Vec::new() } else { review::written(&written) };
         if !written.is_empty() {
-            (self.written, self.verdict) = (written, None);
+            (self.written, self.verdict, self.fixed) = (written, None, self.fixing.clone());
         }
         match end {
             End::Done => {
@@ -283,14 +296,18 @@ impl Writing {
         ScreenRequest::Nothing
     }
 
-    /// Watches what was written last, and tells the worst that became of it.
-    pub fn watch(&self) -> Option<ScreenJob> {
+    /// Watches what was written last. It tells the worst that became of it, or else how a fix is getting on.
+    pub fn watch(&self, inputs: &Arc<Inputs>) -> Option<ScreenJob> {
         let written: Vec<_> = self.written.iter().filter(|written| written.is_watchable()).take(20).cloned().collect();
-        (!written.is_empty()).then(|| -> ScreenJob {
+        let (fixed, inputs) = (self.fixed.clone(), inputs.clone());
+        (!written.is_empty() || fixed.is_some()).then(|| -> ScreenJob {
             Box::new(move |view| {
                 let verdicts = written.iter().map(|written| (written, plan::verdict(view, written)));
                 let worst = verdicts.max_by_key(|(_, verdict)| verdict.is_lost());
-                Output::Verdict(worst.map(|(written, verdict)| review::verdict(written, &verdict)).unwrap_or_default())
+                Output::Verdict(match fixed.filter(|_| worst.as_ref().is_none_or(|(_, verdict)| !verdict.is_lost())) {
+                    Some(fixed) => fixed.recovery(view, &inputs).map(|recovery| review::recovery(&recovery)),
+                    None => worst.map(|(written, verdict)| review::verdict(written, &verdict)),
+                })
             })
         })
     }
@@ -348,7 +365,12 @@ impl Writing {
             },
             (DialogResult::Take(offer), _) => {
                 self.keep_draft();
-                return request_for(&offer);
+                // Another way is still a way to the same end.
+                match request_for(&offer) {
+                    ScreenRequest::Write(request) => self.go_on(request),
+                    other => return other,
+                }
+                return ScreenRequest::Hurry(Worker::Lookup);
             }
             (_, stage) => self.stage = stage,
         }
@@ -394,7 +416,7 @@ impl Writing {
             |text: &str| Line::new(Role::Info, format!(" {text}")).and(Role::Hint, "  Esc").and(Role::Dim, " cancel");
         match &self.stage {
             WriteStage::Idle | WriteStage::InEditor => {}
-            WriteStage::Checking(..) => canvas.line(footer, &waiting("Checking your rights…"), 0),
+            WriteStage::Checking(..) => canvas.line(footer, &waiting("Looking at what can be changed…"), 0),
             WriteStage::Previewing => canvas.line(footer, &waiting("Asking the server what this would do…"), 0),
             WriteStage::Committing(progress, _) => {
                 canvas.line(footer, &Line::new(Role::Plain, " ").then(progress.clone()), 0)

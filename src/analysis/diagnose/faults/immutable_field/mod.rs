@@ -8,16 +8,17 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use self::replacing::Remedy;
-use crate::analysis::desired::Comparison;
-use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, dry_runs, submitted};
+use crate::analysis::desired::{self, Comparison};
+use crate::analysis::diagnose::evidence::{Channel, Judgement, RefusedWrite, dry_runs, submitted};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::words;
+use crate::analysis::diff::edit;
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom};
-use crate::analysis::plan::Repair;
+use crate::analysis::plan::{Offer, Repair};
 
 use crate::model::fields::FieldPath;
 use crate::model::object::quantity::Quantity;
-use crate::model::object::{items, text};
+use crate::model::object::{Object, items, text};
 use crate::model::refusal::{FieldError, FieldProblem, Refusal, RefusedChange};
 use crate::model::text::shortened;
 
@@ -33,7 +34,8 @@ impl Rule for ImmutableField {
                 template.",
             found: "From the error. Where the error does not name the field, `-f` or `--audit-log` shows it.",
             action: "Undo the change, or delete the object and let it be created again. The finding says what is lost \
-                by that. `F` recreates the object from a manifest whose dry run was refused for this reason.",
+                by that. `F` recreates the object from your manifest, a failed Helm revision or the refused change, if that is known. \
+                Otherwise it offers to delete a StatefulSet without its Pods, for the operator to make again.",
         }
     }
 
@@ -117,12 +119,24 @@ fn judge(attempt: &RefusedWrite, errors: &[&FieldError]) -> Judgement {
     let replacement = dry_runs::refused_too(attempt)
         .filter(is_proven)
         .and_then(|comparison| comparison.applicable().ok().cloned())
+        .or_else(|| known_replacement(attempt, errors))
         .filter(|_| remedy.is_replaceable);
+    // Only its operator knows what it wants in place of a StatefulSet whose error names no field.
+    let is_left_to_operator = |set: &&Arc<Object>| {
+        kind == "StatefulSet"
+            && set.controller().is_some()
+            && replacement.is_none()
+            && !attempt.is_dry_run()
+            && remedy.is_replaceable
+            && !paths.iter().any(|path| path.is_under(&["spec", "selector"]))
+    };
+    let ways = Vec::from_iter(attempt.found().filter(is_left_to_operator).map(Offer::replace));
     let still =
         frozen.iter().filter(|field| field.change.is_some() && attempt.found().is_some() && !attempt.is_dry_run());
     Ok(Finding {
         certainty: first.certainty,
         fields: paths,
+        ways,
         evidence: still
             .take(3)
             .map(|field| {
@@ -140,6 +154,32 @@ fn judge(attempt: &RefusedWrite, errors: &[&FieldError]) -> Judgement {
         identity: Identity::of((kind, errors.first().map(|error| &error.path))),
         ..attempt.finding(CODE, &reason, format!("{advice}{}", remedy.next))?
     })
+}
+
+/// The workload as the refused write would have left it, where all of that change is known.
+fn known_replacement(attempt: &RefusedWrite, errors: &[&FieldError]) -> Option<Arc<Value>> {
+    let (context, live) = (attempt.context, attempt.found().filter(|live| live.kind().is_workload())?);
+    if let Channel::Helm { revision, .. } = &attempt.sighting.channel {
+        let sources = desired::sources(context.view, &live.key, &context.inputs.manifests);
+        let failed =
+            sources.iter().find(|it| matches!(&it.source, desired::DesiredSource::Helm(its) if its == revision))?;
+        let comparison = desired::compare(context.view, failed, None).ok()?;
+        let refusal = Refusal::parse(&comparison.refusal.as_ref()?.failure.message)?;
+        return comparison.applicable().ok().filter(|_| refusal.is_immutable()).cloned();
+    }
+    let request = attempt.sighting.seen.request.as_ref().filter(|request| request.verb == "update");
+    if let Some(body) = request.and_then(|request| request.body.as_ref()) {
+        return Some(desired::clean(body, &live.key).into());
+    }
+    let ([error], mut changed) = (errors, live.value()) else { return None };
+    let (path, labels) = submitted::value(attempt, error, &changed)?;
+    // A selector must match its template, so the write had these labels there too.
+    for (key, value) in labels.as_object().filter(|_| path.is_under(&["spec", "selector"]))? {
+        let label = FieldPath::of(["spec", "template", "metadata", "labels", key]);
+        edit::set(&mut changed, &label, Some(value.clone())).ok()?;
+    }
+    edit::set(&mut changed, &path, Some(labels)).ok()?;
+    Some(desired::clean(&changed, &live.key).into())
 }
 
 /// What provides a claim that the server will not let grow.

@@ -10,7 +10,7 @@ use crate::analysis::family::pod_spec_path;
 use crate::analysis::finding::{Finding, Goal, Severity};
 use crate::analysis::plan::Repair;
 use crate::analysis::{desired, family};
-use crate::model::fields::FieldPath;
+
 use crate::model::object::{ObjectKey, items, text};
 
 pub(super) fn finding(context: &Context, key: &ObjectKey, absence: Absence) -> Finding {
@@ -73,12 +73,7 @@ pub(super) fn finding(context: &Context, key: &ObjectKey, absence: Absence) -> F
         ),
         (None, None) => "Create it, or correct the name. To create it from here, pass its manifest with -f.".to_owned(),
     };
-    let restart = |operator: Arc<Operator>| {
-        let stamp = FieldPath::of(["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"]);
-        let fields = vec![(stamp, Some(format!("{:.0}", context.view.now()).into()))];
-        Repair::Set { object: operator.workload.key.clone(), fields }
-    };
-    let fix = fix.or(maker.map(restart));
+    let fix = fix.or(maker.map(|operator| Repair::Restart { workload: operator.workload.key.clone() }));
     let is_near = needers.iter().all(|by| by.namespace == key.namespace);
     let name = if is_near { key.short() } else { key.to_string() };
     let mut fields: Vec<_> = needs.iter().map(|need| need.field.clone()).filter(|field| !field.is_root()).collect();

@@ -19,6 +19,7 @@ use crate::analysis::desired::spec;
 use crate::analysis::diagnose::trail::pod;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
+use crate::analysis::plan::{Offer, Repair};
 use crate::model::object::{Condition, Object, ObjectKey, PodProblem, Replicas, State, text};
 
 pub const CODE: Code = Code("rollout-stuck");
@@ -32,8 +33,9 @@ impl Rule for RolloutStuck {
             means: "A workload has its new template, and its Pods do not follow.",
             found: "From a Pod that cannot start, unless a newer revision is replacing it. From a passed deadline, or \
                 10 minutes without progress. From a partition or `OnDelete` that holds Pods back while the \
-                resource says that it is ready. From a failed Job of a resource that is in trouble.",
-            action: "Mend what the Pod waits for, or lower the partition (`F`).",
+                resource says that it is ready. From a Job that has failed, if it is a hook, if you asked about it, or if \
+                its resource is in trouble. From the last Pod of a failed resource, once it has ended.",
+            action: "Mend what the Pod waits for. `F` lowers the partition, or deletes a Pod that blocks its own correction.",
         }
     }
 
@@ -79,9 +81,20 @@ fn judge(context: &Context, object: &Object, logs: Logs) -> Option<Finding> {
         }
     }
     finding.since = facts::unavailable_since(context, object);
-    let own = context.below(key).filter(|member| member.link.is_descent());
-    let unready = own.filter_map(|member| member.lookup.object()).filter(|one| one.health.is_troubled());
+    let unready = context.descendants(key).filter(|one| one.health.is_troubled());
+    let pods = [&finding.object].into_iter().chain(&finding.related).filter(|one| one.key().kind.is_pod());
+    if let Some(pod) = pods.into_iter().find_map(|pod| context.view.get(&pod.key()).found()) {
+        finding.ways.extend(pod::field_at_fault(context, &pod).map(|field| Offer::edit(&pod.key, Some(field))));
+        // Nothing but its operator replaces a Pod that has no workload.
+        finding.ways.extend((kind.is_pod() && pod.controller().is_some()).then(|| Offer::replace(&pod)));
+    }
     finding.blocks.extend(unready.map(|one| Goal::Ready(one.key.clone())));
+    // Its operator may pass on no change, not even the one that would mend it.
+    let pairs = context.resources_above(key).map(|resource| unmet::pairs(context, resource));
+    for pairs in pairs.filter(|_| kind.is_workload()) {
+        let lacking = pairs.iter().filter(|pair| !pair.is_met && pair.child.key == *key);
+        finding.ways.extend(lacking.map(|pair| Offer::edit(key, Some(pair.path.clone()))));
+    }
     Some(
         finding
             .blocking([Goal::Ready(key.clone()), Goal::CleanStatus(key.clone())])
@@ -204,6 +217,8 @@ impl<'a> Rollout<'a> {
             related: vec![pod.reference()],
             waits_on: needs(self.context, self.workload, Some(pod)),
             identity: identity(self.context, pod, &trouble),
+            fix: (is_outdated(pod) && !is_steered).then(|| Repair::Replace { object: pod.clone() }),
+            ways: Vec::from_iter((is_outdated(pod) && is_steered).then(|| Offer::replace(pod))),
             evidence,
             ..self.finding(&trouble, next)
         })

@@ -1,0 +1,103 @@
+"""For each fault, what an admin does in the UI. The patterns of an edit are sed's, on the object's YAML."""
+
+
+def steps(*all_steps):
+    return lambda screen: [step(screen) for step in all_steps]
+
+
+def fix(screen):
+    screen.fix()
+
+
+def take(way):
+    return lambda screen: screen.take(way)
+
+
+def put(field, value):
+    return lambda screen: screen.set(field, value)
+
+
+def edit(name, old, new):
+    return lambda screen: screen.edit(f"Edit {name}", old, new)
+
+
+def retype(field, old, new):
+    return lambda screen: screen.edit(rf"Change \S*{field}", old, new)
+
+
+def then(text):
+    """Waits for the next blocker."""
+    return lambda screen: screen.wait(text, 90)
+
+
+def leave(*command):
+    return lambda screen: screen.leave(*command)
+
+
+def storage_class(screen):
+    screen.lab.edit("StatefulSet/bus-server", lambda thing: thing["metadata"]["annotations"].pop("rabbitmq.com/createdAt"))
+    screen.leave("kubectl", "create", "-f-", text="{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: gp2}, provisioner: x.io/none}")
+    volume = {"storageClassName": "gp2", "capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}}
+    screen.lab.apply("PersistentVolume", "provisioned", spec=volume)
+
+
+def flavor(screen):
+    screen.set("name", f"{screen.lab.namespace}-nodes")
+
+
+WATCHED = r"\n *- --[a-z.-]*namespaces?=healthy"
+RECOVERIES = {
+    "dask": {
+        "pod-security": edit("Namespace", "enforce: restricted", "enforce: baseline"),
+        "secret-key-renamed": edit("Secret s3", "accessKey:", "access-key:"),
+        "workers-crash": steps(edit("DaskCluster", "--nprocs", "--nworkers"), *[retype("args", "--nprocs", "--nworkers")] * 2),
+        "node-port-taken": edit("DaskCluster", "nodePort: 30786", "nodePort: 30787"),
+        "memory-ignored": put("memory of Deployment", "8Gi"),
+        "service-selects-nothing": retype("selector of Service", "etl-staging", "etl"),
+        "priority-class-missing": put("priorityClassName", "system-node-critical"),
+        "role-lacks-services": fix,
+    },
+    "kuberay": {
+        "quota": edit("ResourceQuota", 'pods: "3"', 'pods: "9"'),
+        "image-missing": steps(put("image", "rayproject/ray:2.46.0"), take("Delete Pod"), take("Delete Pod")),
+        "no-gpu": edit("RayCluster", r"(groupName: gpu.*replicas:) 1", r"\1 0"),
+        "image-ignored": steps(take("Delete Pod"), then("still has"), take("Delete Pod")),
+        "replicas-capped": edit("RayCluster", "maxReplicas: 5", "maxReplicas: 8"),
+        "old-annotation": edit("RayCluster", r'\n *ray.io/ft-enabled: "true"', ""),
+        "job-names-no-cluster": put("cluster", "train"),
+        "namespace-not-watched": edit("Deployment kuberay-operator", WATCHED, ""),
+        "unknown-feature-gate": take("Roll Deployment kuberay-operator back"),
+    },
+    "kueue": {
+        "queue-renamed": edit("Job render", "queue-name: default-batch", "queue-name: batch"),
+        "flavor-missing": flavor,
+        "larger-than-quota": edit("ClusterQueue", 'nominalQuota: "4"', 'nominalQuota: "8"'),
+        "resource-not-covered": edit("ClusterQueue", r'( *)- cpu\n(.*\n)( *)(- name: cpu\n)',
+                                     r'\1- cpu\n\1- memory\n\2\3- {name: memory, nominalQuota: 8Gi}\n\3\4'),
+        "queue-left-on-hold": edit("ClusterQueue", "stopPolicy: Hold", "stopPolicy: None"),
+        "namespace-not-selected": edit("ClusterQueue", r"namespaceSelector:\n *matchLabels:\n *tier: research", "namespaceSelector: {}"),
+        "flavor-fits-no-node": leave("kubectl", "label", "node", "node-1", "pool=spot-2023"),
+        "scaled-to-zero": fix,
+    },
+    "rabbitmq": {
+        "scale-down": edit("RabbitmqCluster", r"\n  replicas: 1", r"\n  replicas: 3"),
+        "tls-secret-missing": put("secretName", "bus-server-tls"),
+        "storage-class-missing": storage_class,
+        "claim-cannot-grow": put("persistence.storage", "10Gi"),
+        "paused": fix,
+        "out-of-memory": edit("RabbitmqCluster", "memory: 128Mi", "memory: 2Gi"),
+        "broker-crashes": edit("RabbitmqCluster", "rabbitmq:4.2.0", "rabbitmq:4.1.3"),
+        "immutable-override": take("Delete StatefulSet"),
+        "role-is-older": fix,
+    },
+    "traefik": {
+        "service-port-changed": edit("HTTPRoute", r"port: 80\n", r"port: 8080\n"),
+        "service-selects-nothing": edit("Service shop", "shop-frontend", "shop"),
+        "hostname-outside-listener": lambda screen: screen.edit("Edit HTTPRoute", "shop.example.org", f"shop.{screen.lab.namespace}.example.com"),
+        "certificate-keys-wrong": edit("Secret edge-tls", r"\n  cert:(.*)\n  key:", r"\n  tls.crt:\1\n  tls.key:"),
+        "class-missing": put("gatewayClassName", "traefik"),
+        "listener-renamed": edit("HTTPRoute", "sectionName: web", "sectionName: http"),
+        "namespace-not-watched": edit("Deployment traefik", WATCHED, ""),
+        "role-is-older": fix,
+    },
+}
