@@ -8,9 +8,11 @@ mod facts;
 pub mod faults;
 mod judge;
 mod merge;
+mod onset;
 pub mod operator;
 mod outages;
 mod pending;
+mod story;
 mod subjects;
 mod trail;
 mod verdict;
@@ -24,6 +26,7 @@ pub use evidence::Dismissed;
 use jiff::SignedDuration;
 pub use outages::Outages;
 use serde::Serialize;
+pub use story::{cast, story};
 pub use verdict::Verdict;
 pub use ways::{Fixing, Recovery, ways};
 
@@ -103,7 +106,7 @@ pub fn why_and_pending(view: &View, scope: &Scope, inputs: &Inputs) -> (Report, 
 
 fn report(context: &Context) -> Report {
     let Context { view, scope, inputs, .. } = *context;
-    let findings = chain::build(context, judge::everything(context));
+    let mut findings = chain::build(context, judge::everything(context));
     let mut unchecked = [context.unchecked.take(), view.unchecked()].concat();
     unchecked.sort();
     unchecked.dedup();
@@ -111,6 +114,7 @@ fn report(context: &Context) -> Report {
     let namespace = scope.namespace().filter(|_| context.objects.is_empty());
     let namespace = namespace.map(|name| ObjectKey::new(GroupKind::core("Namespace"), None, name));
     let absent = scope.target().cloned().or(namespace).filter(|key| view.get_metadata(key).is_absent());
+    onset::explain(context, &mut findings);
     let mut report = Report {
         absent,
         outages: Outages::of(context, &findings),

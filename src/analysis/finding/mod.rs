@@ -53,6 +53,8 @@ pub enum ReadFrom {
     Log,
     Audit,
     Timeline,
+    /// The upgrade, rollout or write that the fault began with.
+    Change,
     Helm,
     File,
     Manifest,
@@ -124,6 +126,9 @@ pub struct Finding {
     /// When it began, if that is known. When it was first seen is not enough.
     #[serde(skip)]
     pub since: Option<Timestamp>,
+    /// The time of its first error that was read. It may have begun earlier.
+    #[serde(skip)]
+    pub first_seen: Option<Timestamp>,
     /// What cannot happen while it lasts. Nothing, for a fault that does no harm yet.
     #[serde(skip)]
     pub blocks: Vec<Goal>,
@@ -156,6 +161,7 @@ impl Finding {
             afterwards: None,
             identity: None,
             since: None,
+            first_seen: None,
             blocks: Vec::new(),
             waits_on: Vec::new(),
             affects: Vec::new(),
@@ -189,6 +195,12 @@ impl Finding {
             Goal::ReconcileAll(kind) => *kind == resource.kind,
             _ => false,
         })
+    }
+
+    /// The earliest sign of it or of an effect, and whether that is only the first error that was read.
+    pub fn onset(&self) -> Option<(Timestamp, bool)> {
+        let signs = |one: &Self| [one.since.map(|at| (at, false)), one.first_seen.map(|at| (at, true))];
+        self.chain().flat_map(|(_, one)| signs(one)).flatten().min()
     }
 
     pub fn is_confirmed(&self) -> bool {

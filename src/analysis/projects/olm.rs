@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::analysis::store::{Query, View};
 use crate::model::object::{GroupKind, Object, ObjectKey, items, text};
 
 pub const NAME: &str = "OLM";
@@ -27,6 +28,25 @@ pub fn installed(object: &Object) -> bool {
 
 pub fn installed_together(one: &Object, other: &Object) -> bool {
     packages(one).any(|key| other.label(key).is_some())
+}
+
+/// The ClusterServiceVersion that owns an operator's workload, and those of its package that come before or after it.
+pub fn csvs_of(view: &View, workload: &Object) -> Vec<ObjectKey> {
+    let Some(owner) = workload.owners.iter().find(|owner| is_csv(&owner.group_kind())) else { return Vec::new() };
+    let all = view.sweep(Query::new(owner.group_kind(), workload.namespace()).metadata()).objects;
+    let own = all.iter().filter(|csv| *csv.name() == *owner.name || installed_together(workload, csv));
+    own.map(|csv| csv.key.clone()).collect()
+}
+
+/// Its version, and the one that it takes the place of.
+pub fn lineage(csv: &Value) -> String {
+    let replaces = csv["spec"]["replaces"].as_str().map(|old| format!(", which replaces {old}"));
+    format!("version {}{}", text(&csv["spec"]["version"]), replaces.unwrap_or_default())
+}
+
+/// The conditions of a ClusterServiceVersion are the phases that it went through.
+pub fn phase(condition: &Value) -> &str {
+    text(&condition["phase"])
 }
 
 pub fn has_succeeded(csv: &Value) -> bool {

@@ -1,29 +1,43 @@
-//! What objects tell of the time before they were watched: managedFields times, and revisions.
+//! What an object itself tells of the time before it was watched: its managedFields and its conditions.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{TimelineRow, What};
-use crate::analysis::diff;
+use crate::analysis::projects::olm;
 use crate::analysis::store::View;
-use crate::model::fields::{FieldPath, FieldSet, ListKeys, Ownership, Segment};
-use crate::model::object::{Name, Object};
+use crate::model::fields::{FieldPath, FieldSet, Ownership, Segment};
+use crate::model::object::{Condition, GroupKind, Object, items, text};
 
-/// An object's creation, and the last write of each of its managers.
-pub(super) fn marks(view: &View, object: &Arc<Object>) -> Arc<Vec<TimelineRow>> {
+/// An object's creation first, then the last write of each of its managers, and the last turn of each condition.
+pub fn marks(view: &View, object: &Arc<Object>) -> Arc<Vec<TimelineRow>> {
     view.memo((&object.key, object.content_stamp()), || {
-        let ownership = Ownership::of(&object.value());
-        let writes = ownership.entries().iter().filter(|entry| !entry.manager.is_bookkeeping()).filter_map(|entry| {
-            let what = What::Wrote { manager: entry.manager.clone(), fields: outline(&entry.fields) };
-            Some(TimelineRow::once(&object.key, entry.time.filter(|time| Some(*time) != object.created)?, what))
-        });
+        let value = object.value();
+        let ownership = Ownership::of(&value);
+        let is_csv = olm::is_csv(object.kind());
         let creator = ownership.entries().iter().find(|entry| entry.time.is_some() && entry.time == object.created);
         let by = creator.filter(|entry| entry.manager.subresource.is_none()).map(|entry| entry.manager.clone());
-        let created =
-            object.created.map(|at| TimelineRow::once(&object.key, at, What::Created { object: object.clone(), by }));
-        created.into_iter().chain(writes).collect()
+        let created = object.created.map(|at| TimelineRow {
+            message: if is_csv { olm::lineage(&value) } else { String::new() },
+            ..TimelineRow::once(&object.key, at, What::Created { object: object.clone(), by })
+        });
+        let writes = ownership.entries().iter().filter(|entry| !entry.manager.is_bookkeeping()).filter_map(|entry| {
+            let fields = outline(&entry.fields);
+            let holds_spec = fields.iter().any(|path| path.is_under(&["spec"]));
+            // The generation counts the changes of the spec, whoever made them.
+            let generation = object.generation.filter(|generation| holds_spec && *generation > 1);
+            let is_crd = *object.kind() == GroupKind::crd();
+            let at = entry.time.filter(|time| Some(*time) != object.created)?;
+            Some(TimelineRow {
+                message: if is_crd && holds_spec { versions(&value) } else { String::new() },
+                ..TimelineRow::once(&object.key, at, What::Wrote { manager: entry.manager.clone(), fields, generation })
+            })
+        });
+        let mut rows: Vec<_> = created.into_iter().chain(writes).collect();
+        rows.extend(conditions(object, &value, is_csv));
+        rows
     })
 }
 
@@ -41,40 +55,29 @@ fn outline(fields: &FieldSet) -> Vec<FieldPath> {
     paths
 }
 
-/// Each revision of a workload's template against the one before it.
-pub(super) fn revisions(view: &View, objects: &[Arc<Object>]) -> Vec<TimelineRow> {
-    let mut by_owner: HashMap<&Name, Vec<_>> = HashMap::new();
-    for object in objects.iter().filter(|object| is_revision(object)) {
-        let revision = view.memo(object.content_stamp(), || read(object));
-        if let Some((owner, (number, template))) = object.controller().zip(Option::clone(&revision)) {
-            by_owner.entry(&owner.uid).or_default().push((number, template, object));
-        }
-    }
-    let mut rows = Vec::new();
-    for mut revisions in by_owner.into_values() {
-        revisions.sort_by_key(|(number, ..)| *number);
-        for ((_, before, earlier), (number, after, object)) in revisions.iter().zip(revisions.iter().skip(1)) {
-            let stamps = (earlier.content_stamp(), object.content_stamp());
-            let changes = view.memo(stamps, || diff::changes(before, after, &ListKeys::default()));
-            // A rollback gives an old object the newest number.
-            let at = object.created.max(earlier.created);
-            rows.extend(at.map(|at| TimelineRow::once(&object.key, at, What::Revision { number: *number, changes })));
-        }
-    }
-    rows
+fn versions(crd: &Value) -> String {
+    let having = |flag: &str| {
+        let versions = items(&crd["spec"]["versions"]).iter().filter(|version| version[flag] == true);
+        versions.map(|version| text(&version["name"])).collect::<Vec<_>>().join(", ")
+    };
+    format!("now serves {}, and stores {}", having("served"), having("storage"))
 }
 
-pub(super) fn is_revision(object: &Object) -> bool {
-    object.kind().is("apps", "ReplicaSet") || object.kind().is("apps", "ControllerRevision")
-}
-
-fn read(object: &Object) -> Option<(i64, Arc<Value>)> {
-    let value = object.value();
-    let annotated = || object.annotation("deployment.kubernetes.io/revision")?.parse().ok();
-    let number = value["revision"].as_i64().or_else(annotated)?;
-    let mut template = value.pointer("/spec/template").or(value.pointer("/data/spec/template"))?.clone();
-    if let Some(labels) = template.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
-        labels.remove("pod-template-hash");
+/// One row for those that turned at the same time.
+fn conditions(object: &Object, value: &Value, is_csv: bool) -> Vec<TimelineRow> {
+    let mut by_time = BTreeMap::<_, Vec<_>>::new();
+    for condition in Condition::all(&value["status"]).filter(|_| !object.kind().is_pod()) {
+        by_time.entry(condition.since()).or_default().push(condition);
     }
-    Some((number, Arc::new(json!({"spec": {"template": template}}))))
+    let row = |(at, conditions): (Option<_>, Vec<Condition>)| {
+        let state = |one: &Condition| match is_csv {
+            true => olm::phase(one.0).to_owned(),
+            false => format!("{}={}", one.name(), one.0["status"].to_string().trim_matches('"')),
+        };
+        let mut messages: Vec<_> = conditions.iter().map(|one| one.message()).filter(|it| !it.is_empty()).collect();
+        messages.dedup();
+        let what = What::Conditions(conditions.iter().map(state).collect());
+        Some(TimelineRow { message: messages.join("\n"), ..TimelineRow::once(&object.key, at?, what) })
+    };
+    by_time.into_iter().filter_map(row).collect()
 }

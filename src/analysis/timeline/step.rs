@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
+use super::notes::masked_pair;
 use crate::analysis::diff::{self, Change, Delta};
 use crate::analysis::store::{Seen, Track, View};
 use crate::model::fields::{ListKeys, ManagedEntry, Manager, Operation, Ownership};
-use crate::model::object::Object;
+use crate::model::object::{Credentials, Object};
 
 /// managedFields name who holds a field, not who wrote last, so an author is always a deduction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +48,7 @@ pub struct Transition {
     pub at: Timestamp,
     /// False when a new list found it, so that it may be the sum of several writes.
     pub continuous: bool,
+    before: Arc<Object>,
     pub after: Arc<Object>,
     /// None when only the ownership changed.
     pub edits: Vec<Edit>,
@@ -59,7 +62,11 @@ pub fn steps(view: &View, track: &Track) -> Vec<Arc<Transition>> {
     });
     let step = changed.map(|(before, after)| {
         let stamps = (before.object.content_stamp(), after.object.content_stamp());
-        view.memo((stamps, after.at), || Transition::between(&before.object, &after.object, after.at, after.continuous))
+        view.memo((stamps, after.at), || {
+            let (at, continuous) = (after.at, after.continuous);
+            let edits = edits(&[before.object.value(), after.object.value()], continuous);
+            Transition { at, continuous, before: before.object.clone(), after: after.object.clone(), edits }
+        })
     });
     step.collect()
 }
@@ -75,30 +82,37 @@ impl Transition {
         kind.is_built_in() && !self.edits.is_empty() && self.edits.iter().all(is_routine)
     }
 
-    pub(super) fn between(before: &Object, after: &Arc<Object>, at: Timestamp, continuous: bool) -> Self {
-        let values = (before.value(), after.value());
-        let (old, new) = (Ownership::of(&values.0), Ownership::of(&values.1));
-        let has_moved = |entry: &&ManagedEntry| {
-            old.entry(&entry.manager)
-                .is_none_or(|was| was.time != entry.time || !entry.fields.difference(&was.fields).is_empty())
-        };
-        let movers: Vec<_> =
-            new.entries().iter().filter(has_moved).filter(|entry| !entry.manager.is_bookkeeping()).collect();
-        let changes = diff::changes(&values.0, &values.1, &ListKeys::learn([&old, &new]));
-        let edit = |change: Change| {
-            let former: Vec<_> = old.holders_within(&change.path).iter().map(|entry| entry.manager.clone()).collect();
-            let author = if continuous { author(&change, &former, &new, &movers) } else { Author::Unknown };
-            Edit { change, author, former }
-        };
-        let mut edits: Vec<_> = changes.into_iter().map(edit).collect();
-        // Within one second a manager's entry does not move, but what it set still shows that it wrote.
-        let mut known = edits.iter().filter_map(|edit| edit.author.manager());
-        if let Some(writer) = known.next().filter(|first| known.all(|other| other == *first)).cloned() {
-            let is_unclaimed = |edit: &&mut Edit| edit.author == Author::Unknown && edit.change.after().is_none();
-            edits.iter_mut().filter(is_unclaimed).for_each(|edit| edit.author = Author::Likely(writer.clone()));
-        }
-        Self { at, continuous, after: after.clone(), edits }
+    /// The same without credentials, to be shown.
+    pub(super) fn masked(&self, view: &View, credentials: &mut Credentials, known: u64) -> Arc<Self> {
+        view.memo((self.before.content_stamp(), self.after.content_stamp(), self.at, known), || {
+            let values = masked_pair(credentials, &self.before.value(), &self.after.value());
+            Self { edits: edits(&values, self.continuous), ..self.clone() }
+        })
     }
+}
+
+fn edits([before, after]: &[Value; 2], continuous: bool) -> Vec<Edit> {
+    let (old, new) = (Ownership::of(before), Ownership::of(after));
+    let has_moved = |entry: &&ManagedEntry| {
+        old.entry(&entry.manager)
+            .is_none_or(|was| was.time != entry.time || !entry.fields.difference(&was.fields).is_empty())
+    };
+    let movers: Vec<_> =
+        new.entries().iter().filter(has_moved).filter(|entry| !entry.manager.is_bookkeeping()).collect();
+    let changes = diff::changes(before, after, &ListKeys::learn([&old, &new]));
+    let edit = |change: Change| {
+        let former: Vec<_> = old.holders_within(&change.path).iter().map(|entry| entry.manager.clone()).collect();
+        let author = if continuous { author(&change, &former, &new, &movers) } else { Author::Unknown };
+        Edit { change, author, former }
+    };
+    let mut edits: Vec<_> = changes.into_iter().map(edit).collect();
+    // Within one second a manager's entry does not move, but what it set still shows that it wrote.
+    let mut known = edits.iter().filter_map(|edit| edit.author.manager());
+    if let Some(writer) = known.next().filter(|first| known.all(|other| other == *first)).cloned() {
+        let is_unclaimed = |edit: &&mut Edit| edit.author == Author::Unknown && edit.change.after().is_none();
+        edits.iter_mut().filter(is_unclaimed).for_each(|edit| edit.author = Author::Likely(writer.clone()));
+    }
+    edits
 }
 
 fn author(change: &Change, former: &[Manager], new: &Ownership, movers: &[&ManagedEntry]) -> Author {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 
-use super::{completion, crds, diff, fields, record, tree, ui, why, write};
+use super::{completion, crds, diff, fields, record, timeline, tree, ui, why, write};
 use crate::io::cluster;
 use crate::model::object::Selector;
 
@@ -14,6 +14,7 @@ Examples:
   kubectl operand -A                           Every operator's resources, the worst first
   kubectl operand kafka/main -n data           Inspect one resource and its family
   kubectl operand why kafka/main -n data       Print the root cause
+  kubectl operand timeline kafka/main -n data  Tell what changed, and when
   kubectl operand why -f release/ -A           Will this upgrade fail?
 
 Exit status: 0 done or nothing found, 1 differences or findings, 2 failure or refused write.";
@@ -40,6 +41,8 @@ pub(super) enum Command {
     Fields(fields::FieldsArgs),
     /// Compare desired state with the live objects
     Diff(diff::DiffArgs),
+    /// Tell what changed in a resource, its operator and its CRD, and when
+    Timeline(timeline::TimelineArgs),
     /// Check CRDs for version and schema drift
     Crds(crds::CrdsArgs),
     #[command(flatten)]

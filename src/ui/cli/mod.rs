@@ -9,6 +9,7 @@ mod logs;
 mod output;
 mod record;
 mod session;
+mod timeline;
 mod tree;
 mod ui;
 mod why;
@@ -74,6 +75,7 @@ async fn run(mut cli: Cli) -> anyhow::Result<Outcome> {
         Some(Command::Tree(args)) => tree::run(args, global).await,
         Some(Command::Fields(args)) => fields::run(args, global).await,
         Some(Command::Diff(args)) => diff::run(args, global).await,
+        Some(Command::Timeline(args)) => timeline::run(args, global).await,
         Some(Command::Crds(args)) => crds::run(args, global).await,
         Some(Command::Why(args)) => why::run(args, global).await,
         Some(Command::Write(command)) => write::run(command, global).await,

@@ -162,8 +162,9 @@ impl Sifter {
     fn take(&mut self, now: Timestamp) -> impl Iterator<Item = (Timestamp, Masked)> {
         let events: Vec<_> = self.events.try_iter().collect();
         events.iter().for_each(|(_, event)| self.masker.learn(event));
-        let events = self.sieve.sift(events, now).into_iter();
-        events.filter_map(|(at, event)| Some((at, self.masker.event(event, &self.sieve)?)))
+        let events = self.sieve.sift(events, now);
+        events.iter().for_each(|(_, event)| self.masker.learn_releases(event));
+        events.into_iter().filter_map(|(at, event)| Some((at, self.masker.event(event, &self.sieve)?)))
     }
 }
 

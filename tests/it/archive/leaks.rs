@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::{Client, Plane, Run, eventually};
 
 /// A recording's text, with the Helm records in it unpacked.
-fn unpacked(owner: &Client, file: &str) -> String {
+pub fn unpacked(owner: &Client, file: &str) -> String {
     let mut text = owner.program("gzip").args(["-dc", file]).run().stdout;
     for packed in regex::Regex::new(r"(H4sI|SDRzS)[\w+/=]+").unwrap().find_iter(&text.clone()) {
         let mut bytes = BASE64_STANDARD.decode(packed.as_str()).unwrap();

@@ -1,5 +1,5 @@
 //! Dumps, recordings and the demo. `cases` also holds every case's recording and dump against the live cluster.
 
 mod dumps;
-mod leaks;
+pub mod leaks;
 mod recordings;

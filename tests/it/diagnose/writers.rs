@@ -1,8 +1,7 @@
 //! Where each rule about writers draws its line, on a watch and in an audit log.
 
-use kubectl_operand::analysis::timeline;
 use kubectl_operand::model::object::{GroupKind, ObjectKey};
-use kubectl_operand::ui::present;
+
 use serde_json::{Value, json};
 
 use super::scene::Scene;
@@ -98,7 +97,6 @@ fn an_audit_log_shows_a_loop_and_names_its_author() {
     let scene = written("Update", "11:59:59").audited(&[("robot", "op")], 40);
     assert_eq!(scene.verdicts(), ["hot-loop ConfigMap/c"]);
     let key = ObjectKey::new(GroupKind::core("ConfigMap"), Some("a"), "c");
-    let rows = timeline::of(&scene.store.view(scene.now), &[key], scene.inputs.audit.as_ref());
-    let text: String = present::timeline::lines(&rows, scene.now).iter().map(ToString::to_string).collect();
+    let text = super::timeline::told(&scene, key).concat();
     assert!(text.contains("patch by robot as op (audit log), 40 times"), "{text}");
 }

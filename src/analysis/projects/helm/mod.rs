@@ -1,11 +1,13 @@
 //! Helm: its marks, its release records, and what its next upgrade does to a change.
 
+mod contents;
 mod records;
 pub mod releases;
 
 use std::borrow::Cow;
 
-pub use records::{ReleaseCrd, ReleaseInfo, Revision, helm_crds, redacted_record, release_info};
+pub use contents::{ReleaseContents, is_rollback, is_version_label, whole_records};
+pub use records::{ReleaseCrd, ReleaseInfo, Revision, helm_crds, learn_record, redacted_record, release_info};
 pub(crate) use records::{Rendered, current, records};
 
 use crate::model::fields::{Manager, Operation};

@@ -111,11 +111,11 @@ pub(crate) fn current(
 }
 
 /// Records are large, so they are not hashed.
-fn identity(record: &Object) -> (&ObjectKey, &str, &str) {
+pub(super) fn identity(record: &Object) -> (&ObjectKey, &str, &str) {
     (&record.key, &record.uid, &record.resource_version)
 }
 
-fn decode<T: DeserializeOwned>(record: &Object) -> Result<T, Unreadable> {
+pub(super) fn decode<T: DeserializeOwned>(record: &Object) -> Result<T, Unreadable> {
     let value = record.unmasked();
     let stored = text(&value["data"]["release"]).as_bytes();
     let packed = if record.kind().is("", "Secret") { encoding::base64(stored)? } else { stored.to_vec() };
@@ -158,8 +158,19 @@ pub fn release_info(view: &View, record: &Object) -> Option<ReleaseInfo> {
     Option::clone(&view.memo(identity(record), read))
 }
 
-/// A record that is safe to pass on. It holds what is read here of CRDs and of the objects that are wanted, with
-/// credentials masked, and none of the chart's values. Any other object gives `None`.
+/// Notes the credentials among a record's values and in its manifests. Any other object has none.
+pub fn learn_record(record: &Object, credentials: &mut Credentials) {
+    let Some(mut release) = secret::is_helm_record(record).then(|| decode::<Value>(record).ok()).flatten() else {
+        return;
+    };
+    credentials.learn(release.get_mut("config").map(Value::take).unwrap_or_default());
+    let texts = items(&release["hooks"]).iter().chain([&release]).map(|part| text(&part["manifest"]));
+    let documents = texts.flat_map(|text| yaml::documents(text.as_bytes())).flatten();
+    documents.for_each(|document| credentials.learn(document.value));
+}
+
+/// A record that is safe to pass on, after [`learn_record`]. It holds what is read here of CRDs and of the objects that are wanted, with
+/// credentials masked, and of the values only their names. Any other object gives `None`.
 pub fn redacted_record(
     record: &Object,
     credentials: &mut Credentials,
@@ -175,10 +186,9 @@ pub fn redacted_record(
 }
 
 fn redacted(release: &Value, credentials: &mut Credentials, is_wanted: impl Fn(&ObjectKey) -> bool) -> Value {
-    let (info, chart) = (&release["info"], &release["chart"]);
+    let (info, chart, about) = (&release["info"], &release["chart"], &release["chart"]["metadata"]);
     let documents: Vec<_> = yaml::documents(text(&release["manifest"]).as_bytes()).into_iter().flatten().collect();
-    credentials.learn(release["config"].clone());
-    documents.iter().for_each(|document| credentials.learn(document.value.clone()));
+
     let is_kept = |manifest: &Value| {
         let Some(key) = ObjectKey::of(manifest) else { return false };
         let at_home = ObjectKey::new(key.kind.clone(), release["namespace"].as_str(), &key.name);
@@ -198,8 +208,18 @@ fn redacted(release: &Value, credentials: &mut Credentials, is_wanted: impl Fn(&
         "namespace": release["namespace"],
         "manifest": manifest,
         "info": {"description": credentials.masked(text(&info["description"])), "last_deployed": info["last_deployed"]},
-        "chart": {"metadata": {"name": chart["metadata"]["name"], "version": chart["metadata"]["version"]}, "files": crds},
+        "chart": {"metadata": {"name": about["name"], "version": about["version"], "appVersion": about["appVersion"]}, "files": crds},
+        "config": without_values(&release["config"]),
     })
+}
+
+/// With a mask for each value, which shows whether it changed.
+fn without_values(values: &Value) -> Value {
+    match values {
+        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), without_values(value))).collect(),
+        Value::Null | Value::Bool(_) => values.clone(),
+        other => secret::mask_for(other.to_string().as_bytes()).into(),
+    }
 }
 
 /// A CRD from a chart's `crds/` folder, which Helm installs once and never upgrades.
@@ -233,6 +253,18 @@ pub fn helm_crds(view: &View, near: &[String], namespace: Option<&str>) -> Vec<R
         .collect()
 }
 
+#[derive(PartialEq, Hash, Deserialize)]
+pub(super) struct ChartFile {
+    name: String,
+    data: Option<String>,
+}
+
+impl ChartFile {
+    pub(super) fn is_crd(&self) -> bool {
+        self.name.starts_with(CRDS)
+    }
+}
+
 fn crds_in(view: &View, record: &Object) -> Option<Vec<ReleaseCrd>> {
     #[derive(Deserialize)]
     struct Record {
@@ -242,15 +274,17 @@ fn crds_in(view: &View, record: &Object) -> Option<Vec<ReleaseCrd>> {
     struct Chart {
         files: Option<Vec<ChartFile>>,
     }
-    #[derive(Deserialize)]
-    struct ChartFile {
-        name: String,
-        data: Option<String>,
-    }
-    let revision = Revision::of(record)?;
-    let files = decode::<Record>(record).ok()?.chart.files?.into_iter().filter(|file| file.name.starts_with(CRDS));
-    let files =
-        files.filter_map(|file| Some(ManifestFile::new(&file.name, encoding::base64(file.data?.as_bytes()).ok()?)));
+    let files = decode::<Record>(record).ok()?.chart.files?;
+    Some(crds_among(view, &Revision::of(record)?, files.iter().filter(|file| file.is_crd())))
+}
+
+pub(super) fn crds_among<'a>(
+    view: &View,
+    revision: &Revision,
+    files: impl Iterator<Item = &'a ChartFile>,
+) -> Vec<ReleaseCrd> {
+    let files = files
+        .filter_map(|file| Some(ManifestFile::new(&file.name, encoding::base64(file.data.as_ref()?.as_bytes()).ok()?)));
     let manifests = Manifests::new(&files.collect::<Vec<_>>(), view.catalog(), &revision.namespace);
     let crds = manifests.iter().filter(|manifest| Crd::is_crd(&manifest.value)).map(|manifest| ReleaseCrd {
         revision: revision.clone(),
@@ -258,5 +292,5 @@ fn crds_in(view: &View, record: &Object) -> Option<Vec<ReleaseCrd>> {
         value: manifest.value.clone(),
         stamp: manifest.stamp,
     });
-    Some(crds.collect())
+    crds.collect()
 }

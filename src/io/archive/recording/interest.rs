@@ -9,8 +9,9 @@ use crate::analysis::desired;
 use crate::analysis::desired::Manifests;
 use crate::analysis::diagnose::crds;
 use crate::analysis::diagnose::{self, Inputs, Report, Scope};
-use crate::analysis::family::{Events, Family, OwnerIndex, Reach};
+use crate::analysis::family::{Family, OwnerIndex, Reach};
 use crate::analysis::store::{Query, Reads, View};
+use crate::analysis::timeline::{Alteration, Telling};
 use crate::model::object::{GroupKind, Object, ObjectKey, text};
 
 /// Logs and dry runs are taken for this many of the least healthy resources, which bounds the load on the server.
@@ -134,7 +135,15 @@ fn inspect(view: &View, key: &ObjectKey, inputs: &Inputs, look: &mut PassResult)
     for operator in &report.operators {
         operator.log_sources(view).iter().for_each(|source| drop(view.log(source)));
     }
-    Events::read(view, key.namespace.as_deref());
+    let story = diagnose::story(view, &family, &report, Telling::default());
+    look.keys.extend(diagnose::cast(view, &family, &report));
+    // What a release only changed beside the family stays out, unless it holds rights.
+    let notes = story.rows.iter().flat_map(|row| &row.notes);
+    let told = notes.filter_map(|note| Some((note.object.clone()?, note.alteration != Alteration::Changed)));
+    look.keys.extend(
+        told.filter(|(key, came_or_went)| *came_or_went || key.kind == GroupKind::rbac(&key.kind.kind))
+            .map(|(key, _)| key),
+    );
     let compared = desired::family(view, &family, &inputs.manifests, None).comparisons;
     look.keys.extend(compared.iter().map(|comparison| comparison.key().clone()).chain(family.keys()));
     look.reports.push(report);

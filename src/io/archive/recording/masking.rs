@@ -9,6 +9,7 @@ use super::sieve::Sieve;
 use super::{CarriedFile, FileRole, PassResult};
 use crate::analysis::desired::{self, Manifests};
 use crate::analysis::logs;
+use crate::analysis::projects::helm;
 use crate::analysis::store::{Failure, QueryFilter, Question, QuestionId, Reply, StoreEvent};
 use crate::model::object::{Credentials, Object, secret};
 
@@ -38,14 +39,15 @@ impl Masker {
 
     /// Also of what is left out: a log that is kept may quote another's password.
     pub fn learn(&mut self, event: &StoreEvent) {
-        match event {
-            StoreEvent::Page { objects, .. } => objects.iter().for_each(|object| self.credentials.learn_object(object)),
-            StoreEvent::Changed { object, .. } | StoreEvent::Deleted { object, .. } => {
-                self.credentials.learn_object(object)
-            }
-            StoreEvent::LogText { text, .. } => self.credentials.learn_text(text),
-            _ => {}
+        objects(event).iter().for_each(|object| self.credentials.learn_object(object));
+        if let StoreEvent::LogText { text, .. } = event {
+            self.credentials.learn_text(text);
         }
+    }
+
+    /// Of a Helm record that is kept. Only that may tell what an old ReplicaSet's flag is, which can come before it.
+    pub fn learn_releases(&mut self, event: &StoreEvent) {
+        objects(event).iter().for_each(|object| helm::learn_record(object, &mut self.credentials));
     }
 
     /// What the diagnosis looked up is a name, even if no object has it.
@@ -162,5 +164,15 @@ impl Masker {
         let mut masked = String::with_capacity(text.len());
         let read = logs::records(text.as_bytes(), |record| masked.push_str(&record.line(&self.message(record.text))));
         read.map(|()| masked).unwrap_or_default()
+    }
+}
+
+fn objects(event: &StoreEvent) -> &[Arc<Object>] {
+    match event {
+        StoreEvent::Page { objects, .. } => objects,
+        StoreEvent::Changed { object, .. } | StoreEvent::Deleted { object, .. } | StoreEvent::Added { object, .. } => {
+            std::slice::from_ref(object)
+        }
+        _ => &[],
     }
 }

@@ -7,6 +7,7 @@ use super::interest::{Interest, PassResult};
 use crate::analysis::logs::{LoggedObject, Piece};
 use crate::analysis::projects::helm::{self, Revision};
 use crate::analysis::store::{LogSource, Query, QueryFilter, Question, QuestionId, Reads, View};
+use crate::analysis::timeline::is_revision;
 use crate::model::object::{Binding, GroupKind, Name, Object, ObjectKey, text};
 
 /// What can be taken in when the findings turn out to need it.
@@ -113,19 +114,20 @@ impl Selection {
         let inside = objects.iter().filter(|object| self.has(&object.key)).map(|object| object.key.clone());
         self.add_keys(inside.collect::<Vec<_>>());
 
-        // A Pod may come and go between two looks.
+        // A Pod may come and go between two looks, and an operator's revisions are in no family.
         let members = || objects.iter().filter(|object| look.keys.contains(&object.key));
         let owners: HashSet<_> =
             members().filter(|member| !member.kind().is("", "Node")).map(|member| &member.uid).collect();
-        let is_passing_child = |object: &Object| {
-            view.history().deleted(&object.key).is_some() && object.owners.iter().any(|it| owners.contains(&it.uid))
+        let is_past_child = |object: &Object| {
+            (is_revision(object) || view.history().deleted(&object.key).is_some())
+                && object.owners.iter().any(|it| owners.contains(&it.uid))
         };
         let releases: HashSet<_> = members().flat_map(|member| Revision::releases_of(member)).collect();
         let is_their_record = |object: &Object| {
             helm::is_record(object)
                 && Revision::of(object).is_some_and(|revision| releases.contains(&(revision.namespace, revision.name)))
         };
-        let relatives = objects.iter().filter(|object| is_passing_child(object) || is_their_record(object));
+        let relatives = objects.iter().filter(|object| is_past_child(object) || is_their_record(object));
         self.add_keys(relatives.map(|object| object.key.clone()));
 
         let operators = || look.reports.iter().flat_map(|report| &report.operators);
