@@ -6,15 +6,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::analysis::diagnose::evidence::errors;
 use crate::analysis::diagnose::facts::{self, BUSY_CONTROLLER};
 use crate::analysis::diagnose::operator::{Operator, Sureness};
 use crate::analysis::diagnose::{Context, Scope, words};
-use crate::analysis::finding::{Evidence, Finding, ReadFrom};
+use crate::analysis::finding::{Evidence, Finding, Goal, ReadFrom};
 use crate::analysis::timeline::{self, ChangeNote, TimelineRow, Topic, What};
-use crate::model::object::{Condition, Object, ObjectKey, ObjectRef, age};
+use crate::model::object::{Condition, Object, ObjectKey, ObjectRef, PodProblem, age};
 use crate::model::text::{count, names_in};
 
 /// Only the first causes are looked into, so that the cost does not grow with the trouble.
@@ -51,8 +52,8 @@ fn workloads(context: &Context, finding: &Finding) -> Vec<Arc<Object>> {
 /// Moves a finding's start back to the earliest sign of the trouble that the cluster keeps.
 fn date(context: &Context, finding: &mut Finding, resource: Option<&Arc<Object>>, workloads: &[Arc<Object>]) {
     let mut signs = Vec::from_iter(finding.since);
-    let held_up = resource.filter(|resource| resource.health.is_troubled() && finding.holds_up(&resource.key));
-    signs.extend(held_up.and_then(|resource| resource.status().since));
+    let is_in_status = |resource: &&Arc<Object>| finding.blocks.contains(&Goal::CleanStatus(resource.key.clone()));
+    signs.extend(resource.filter(is_in_status).and_then(troubled_since));
     for workload in workloads.iter().filter(|workload| workload.health.is_troubled()) {
         let value = context.value(workload);
         signs.extend(
@@ -60,8 +61,8 @@ fn date(context: &Context, finding: &mut Finding, resource: Option<&Arc<Object>>
         );
         let mut pods = facts::pods_of(context, workload);
         pods.sort_by_key(|pod| pod.created);
-        let broken = pods.iter().filter(|pod| facts::is_broken(context, pod)).take(MOST_PODS);
-        signs.extend(broken.filter_map(|pod| facts::unready_since(context, pod)));
+        pods.retain(|pod| pod.health.is_troubled() && pod.health.pod_problem() != Some(PodProblem::Ended));
+        signs.extend(pods.iter().take(MOST_PODS).filter_map(|pod| facts::unready_since(context, pod)));
     }
     finding.since = signs.into_iter().min();
     let is_logged = finding.evidence.iter().any(|evidence| evidence.source == ReadFrom::Log);
@@ -71,16 +72,20 @@ fn date(context: &Context, finding: &mut Finding, resource: Option<&Arc<Object>>
     }
 }
 
-/// The last rollout and Helm revision of each object, and the last write of the resource's spec. The oldest first.
+fn troubled_since(resource: &Arc<Object>) -> Option<Timestamp> {
+    resource.health.is_troubled().then(|| resource.status().since)?
+}
+
+/// The last rollout and Helm revisions of each object, and the last write of the resource's spec. The oldest first.
 fn latest_changes(context: &Context, objects: &[&Arc<Object>]) -> Vec<TimelineRow> {
     let (view, mut rows) = (context.view, Vec::new());
     for &object in objects {
-        rows.extend(timeline::last_release(view, object));
+        rows.extend(timeline::last_releases(view, object));
         rows.extend(timeline::rollouts(view, std::slice::from_ref(object), &mut Vec::new()).pop());
         if !object.kind().is_built_in() {
             // An operator fills in defaults.
             let operators = context.managers_of(object);
-            let is_spec = |row: &&TimelineRow| matches!(&row.what, What::Wrote { manager, generation: Some(_), .. } if !operators.contains(&manager.name));
+            let is_spec = |row: &&TimelineRow| matches!(&row.what, What::Wrote { manager, is_of_spec: true, .. } if !operators.contains(&manager.name));
             rows.extend(timeline::marks(view, object).iter().filter(is_spec).max_by_key(|row| row.last).cloned());
         }
     }
@@ -100,8 +105,10 @@ fn changes(
     let is_named = |operator: &&Arc<Operator>| workloads.iter().any(|named| named.key == operator.workload.key);
     let operator = resource.and_then(|resource| context.operator_of(&resource.key));
     let operator = operator.or_else(|| context.operators().iter().find(is_named).cloned());
-    let operator = operator.filter(|operator| operator.sureness > Sureness::Guess).map(|it| it.workload.clone());
-    let mut rows = latest_changes(context, &Vec::from_iter(workloads.iter().chain(&operator).chain(resource)));
+    let operator = operator.filter(|operator| operator.sureness > Sureness::Guess);
+    let is_operators = operator.as_ref().is_some_and(|it| it.account == key || it.role.as_ref() == Some(&key));
+    let operator = operator.as_ref().map(|operator| &operator.workload);
+    let mut rows = latest_changes(context, &Vec::from_iter(workloads.iter().chain(operator).chain(resource)));
     // A failed revision is itself the change.
     if rows.iter().any(|row| matches!(row.what, What::Release(_)) && row.object == key) {
         return Vec::new();
@@ -110,22 +117,25 @@ fn changes(
     rows.retain(|row| onset.is_none_or(|(sign, _)| sign >= row.last));
 
     let named: HashSet<_> = finding.related.iter().map(ObjectRef::key).chain([key.clone()]).collect();
-    let exact: Vec<_> = rows.iter().filter_map(|row| spoken_of(context, finding, &named, row)).collect();
-    let Some((began, is_first_sight)) = onset.filter(|_| exact.is_empty()) else { return exact };
+    let exact = rows.iter().rev().find_map(|row| spoken_of(context, finding, &named, row));
+    let Some((began, is_first_sight)) = onset.filter(|_| exact.is_none()) else { return Vec::from_iter(exact) };
 
-    // What never worked did not begin to fail.
+    // What never worked did not begin to fail, and nor did what was failing already.
     let born = workloads
         .iter()
         .find(|workload| workload.key == key)
         .or(resource)
-        .or(operator.as_ref())
+        .or(operator)
         .and_then(|object| object.created);
-    rows.retain(|row| born < Some(row.last) && began.duration_since(row.last) <= BUSY_CONTROLLER);
+    let troubled = resource.and_then(troubled_since).unwrap_or(began);
+    rows.retain(|row| {
+        born < Some(row.last) && row.last <= troubled && began.duration_since(row.last) <= BUSY_CONTROLLER
+    });
     // A fault of a Node or of a webhook holds a resource up too, and no change of the resource brings it about.
     let own = resource.filter(|resource| {
         resource.key == key || context.below(&resource.key).any(|member| member.key == key && member.link.is_descent())
     });
-    let operator = operator.as_ref().filter(|operator| own.is_some() || named.contains(&operator.key));
+    let operator = operator.filter(|_| own.is_some() || is_operators);
     let is_subject = |object: &ObjectKey| *object == key || own.into_iter().chain(operator).any(|it| it.key == *object);
     let fits = |row: &&TimelineRow| {
         let changes_subject = |note: &ChangeNote| note.object.as_ref().is_some_and(is_subject);

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 pub use notes::{Alteration, ChangeNote, Topic};
 pub use past::marks;
-pub use releases::{ReleaseComparison, ReleaseStep, compare_revisions, histories, last_release};
+pub use releases::{ReleaseComparison, ReleaseStep, compare_revisions, histories, last_releases};
 pub use rollouts::{RolloutStep, is_revision, rollouts};
 pub use step::{Author, Edit, Transition, steps};
 
@@ -56,8 +56,8 @@ pub enum What {
     Wrote {
         manager: Manager,
         fields: Vec<FieldPath>,
-        /// The object's, if the manager holds a part of a spec that has changed at some time.
-        generation: Option<i64>,
+        /// The manager holds a part of the spec, and that has changed at some time.
+        is_of_spec: bool,
     },
     /// The states that conditions turned to, such as `Ready=False`.
     Conditions(Vec<String>),

@@ -17,8 +17,12 @@ pub fn marks(view: &View, object: &Arc<Object>) -> Arc<Vec<TimelineRow>> {
         let value = object.value();
         let ownership = Ownership::of(&value);
         let is_csv = olm::is_csv(object.kind());
-        let creator = ownership.entries().iter().find(|entry| entry.time.is_some() && entry.time == object.created);
-        let by = creator.filter(|entry| entry.manager.subresource.is_none()).map(|entry| entry.manager.clone());
+        // An operator writes within a second of the creation too, so one of several managers is not known to be the creator.
+        let writers: Vec<_> = ownership.entries().iter().filter(|entry| entry.manager.subresource.is_none()).collect();
+        let by = match writers.as_slice() {
+            [only] if only.time == object.created => Some(only.manager.clone()),
+            _ => None,
+        };
         let created = object.created.map(|at| TimelineRow {
             message: if is_csv { olm::lineage(&value) } else { String::new() },
             ..TimelineRow::once(&object.key, at, What::Created { object: object.clone(), by })
@@ -27,12 +31,12 @@ pub fn marks(view: &View, object: &Arc<Object>) -> Arc<Vec<TimelineRow>> {
             let fields = outline(&entry.fields);
             let holds_spec = fields.iter().any(|path| path.is_under(&["spec"]));
             // The generation counts the changes of the spec, whoever made them.
-            let generation = object.generation.filter(|generation| holds_spec && *generation > 1);
+            let is_of_spec = holds_spec && object.generation > Some(1);
             let is_crd = *object.kind() == GroupKind::crd();
             let at = entry.time.filter(|time| Some(*time) != object.created)?;
             Some(TimelineRow {
                 message: if is_crd && holds_spec { versions(&value) } else { String::new() },
-                ..TimelineRow::once(&object.key, at, What::Wrote { manager: entry.manager.clone(), fields, generation })
+                ..TimelineRow::once(&object.key, at, What::Wrote { manager: entry.manager.clone(), fields, is_of_spec })
             })
         });
         let mut rows: Vec<_> = created.into_iter().chain(writes).collect();

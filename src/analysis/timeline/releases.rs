@@ -19,6 +19,8 @@ use crate::model::schema::{Aspect, Crd, SchemaChange, compare_crds};
 
 /// A record may take a megabyte. This is as many as Helm keeps, unless it is told otherwise.
 const MOST_READ: usize = 10;
+/// After the upgrade that broke something, there may be a few that try to mend it.
+const MOST_BLAMED: usize = 3;
 const MOST_RELEASES: usize = 6;
 
 #[derive(Clone, Debug)]
@@ -106,15 +108,20 @@ pub(super) fn story(view: &View, objects: &[Arc<Object>], since: Option<Timestam
     story
 }
 
-/// The last revision of an object's release, against the last before it that went through.
-pub fn last_release(view: &View, object: &Arc<Object>) -> Option<TimelineRow> {
-    let (_, history) = histories(view, std::slice::from_ref(object)).into_iter().next()?;
-    let (last, earlier) = history.split_last()?;
-    let good = earlier.iter().rfind(|(revision, _)| !revision.is_unfinished())?;
-    match contents(view, &[good.clone(), last.clone()]).as_slice() {
-        [(_, Ok(before)), (_, Ok(after))] => row(view, Some(before), after),
-        _ => None,
+/// The last few revisions of an object's release, each against the last before it that went through.
+pub fn last_releases(view: &View, object: &Arc<Object>) -> Vec<TimelineRow> {
+    let history =
+        histories(view, std::slice::from_ref(object)).into_iter().next().map(|(_, its)| its).unwrap_or_default();
+    let (_, wanted) = history.split_at(history.len().saturating_sub(MOST_BLAMED + 1));
+    let (mut rows, mut good) = (Vec::new(), None);
+    for (_, after) in contents(view, if wanted.len() > 1 { wanted } else { &[] }) {
+        let Ok(after) = after else { return Vec::new() };
+        rows.extend(good.as_deref().and_then(|before| row(view, Some(before), &after)));
+        if good.is_none() || !after.revision.is_unfinished() {
+            good = Some(after);
+        }
     }
+    rows
 }
 
 /// Any two revisions of a release, in full.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{TimelineRow, What};
+use super::{Edit, TimelineRow, What};
 use crate::analysis::projects::helm;
 use crate::model::fields::FieldPath;
 use crate::model::object::{GroupKind, Object, ObjectKey};
@@ -17,6 +17,10 @@ const SETTLING: SignedDuration = SignedDuration::from_secs(10);
 
 pub(super) fn is_passing(kind: &GroupKind) -> bool {
     kind.is_built_in() && PASSING.contains(&&*kind.kind)
+}
+
+fn is_kubernetes(manager: &str) -> bool {
+    manager.starts_with("kube-")
 }
 
 /// Sets `is_routine` on each row. `lead` is the object that the story is about.
@@ -39,13 +43,19 @@ pub(super) fn mark(rows: &mut [TimelineRow], objects: &[Arc<Object>], lead: Opti
             object.is_some_and(|object| helm::release_name(object).is_some())
                 && releases.iter().any(|(_, time)| is_near(*time, at))
         };
+        let is_rolled_out = || rollouts.iter().any(|(its, time)| its == key && is_near(*time, at));
         row.is_routine = match &row.what {
             What::Rollout(_) | What::Began { .. } => false,
             What::Release(_) => row.is_routine,
             What::Event(event) => !event.warning,
             What::Changed { step, .. } => {
                 let is_by_hand = step.edits.iter().any(|edit| edit.author.manager().is_some_and(|by| by.is_person()));
-                (step.is_routine() || step.edits.is_empty() || is_passing) && !is_by_hand
+                let is_dull = |edit: &Edit| {
+                    let (path, is_kubernetes) = (&edit.change.path, edit.author.name().is_some_and(is_kubernetes));
+                    path.is_under(&["spec", "template"]) && is_rolled_out()
+                        || is_kubernetes && !path.is_under(&["spec"]) && key.kind.is_workload()
+                };
+                (step.is_routine() || is_passing) && !is_by_hand || step.edits.iter().all(is_dull)
             }
             What::Created { .. } if is_lead => false,
             What::Created { .. } => {
@@ -53,12 +63,15 @@ pub(super) fn mark(rows: &mut [TimelineRow], objects: &[Arc<Object>], lead: Opti
             }
             What::Deleted(_) | What::Forgotten(_) => is_passing,
             What::Conditions(_) => !is_custom,
-            What::Wrote { generation, .. } if is_custom || key.kind == GroupKind::crd() => generation.is_none(),
+            What::Wrote { is_of_spec, .. } if is_custom || key.kind == GroupKind::crd() => !is_of_spec,
             What::Wrote { manager, fields, .. } => {
                 let is_content = |path: &FieldPath| !path.is_under(&["status"]) && !path.is_under(&["metadata"]);
-                let is_told = || is_released() || rollouts.iter().any(|(its, time)| its == key && is_near(*time, at));
-                let is_controllers = is_child || is_passing || manager.name.starts_with("kube-");
-                !fields.iter().any(is_content) || is_controllers && !manager.is_person() || is_told()
+
+                let is_controllers = is_child || is_passing || is_kubernetes(&manager.name);
+                !fields.iter().any(is_content)
+                    || is_controllers && !manager.is_person()
+                    || is_released()
+                    || is_rolled_out()
             }
             What::Audited(request) => {
                 let of_kubernetes = ["system:kube-", "system:node:", "system:serviceaccount:kube-system:"];
@@ -69,24 +82,22 @@ pub(super) fn mark(rows: &mut [TimelineRow], objects: &[Arc<Object>], lead: Opti
     }
 }
 
-/// Makes one row of the warnings that many Pods share: the latest, which counts the others.
+/// Makes one row of the warnings that Pods share: the latest, which counts the others.
 pub(super) fn fold_pod_warnings(rows: Vec<TimelineRow>) -> Vec<TimelineRow> {
     let (mut folded, mut places) = (Vec::<TimelineRow>::new(), HashMap::new());
     for row in rows {
-        let What::Event(event) = &row.what else {
-            folded.push(row);
-            continue;
-        };
-        // A Pod's name is its owner's and a suffix.
-        let owner = row.object.name.rsplit_once('-').filter(|_| row.object.kind.is_pod());
-        let place =
-            owner.map(|(owner, _)| *places.entry((owner.to_owned(), event.reason.clone())).or_insert(folded.len()));
-        match place.and_then(|place| folded.get_mut(place)) {
+        let mut place = folded.len();
+        if let (What::Event(event), true) = (&row.what, row.object.kind.is_pod()) {
+            // A message may name its Pod. A Pod's name is its owner's and a suffix.
+            let owner = row.object.name.rsplit_once('-').map_or(&*row.object.name, |(owner, _)| owner);
+            let likenesses = [&event.message, owner].map(|text| (event.reason.clone(), text.to_owned()));
+            place = likenesses.iter().find_map(|likeness| places.get(likeness).copied()).unwrap_or(place);
+            places.extend(likenesses.map(|likeness| (likeness, place)));
+        }
+        match folded.get_mut(place) {
             Some(latest) => {
                 (latest.first, latest.count) = (latest.first.min(row.first), latest.count.saturating_add(row.count));
-                if row.object != latest.object {
-                    latest.others.insert(row.object);
-                }
+                latest.others.extend(Some(row.object).filter(|pod| *pod != latest.object));
             }
             None => folded.push(row),
         }

@@ -134,16 +134,17 @@ pub fn comparison_json(comparison: &ReleaseComparison, catalog: &Catalog) -> Val
 
 fn row(row: &TimelineRow, time: &str, is_whole: bool) -> Vec<Line> {
     let (_, title, mut details) = described(row);
-    let message = if is_whole { row.message.clone() } else { shortened(&row.message, LONGEST_MESSAGE) };
-    let message = some_of(&message.lines().collect::<Vec<_>>(), MOST_LINES_OF_CHANGE);
-    details.extend(message.iter().map(|text| Line::prose(Role::Plain, text)));
+    let (most_alike, longest) = if is_whole { (usize::MAX, usize::MAX) } else { (MOST_ALIKE, LONGEST_MESSAGE) };
+    let message = some_of(&row.message.lines().collect::<Vec<_>>(), MOST_LINES_OF_CHANGE);
+    details.extend(message.iter().map(|text| Line::prose(Role::Plain, shortened(text, longest))));
     // The versions of a release are in its title.
     let sorts = row.notes.chunk_by(|a, b| (a.topic, a.alteration) == (b.topic, b.alteration));
     for alike in sorts.filter(|alike| alike.iter().all(|note| note.topic > Topic::App)) {
-        details.extend(notes(alike, if is_whole { usize::MAX } else { MOST_ALIKE }));
+        details.extend(notes(alike, most_alike));
     }
+    let is_repeated = row.count > 1 + row.others.len() as u64;
     let repeats =
-        if row.count > 1 { format!(", {} times in {}", row.count, age(row.first, row.last)) } else { String::new() };
+        if is_repeated { format!(", {} times in {}", row.count, age(row.first, row.last)) } else { String::new() };
     let head = Line::new(Role::Dim, time).and(Role::Strong, subject(row));
     let head = head.and(Role::Plain, " ").then(title).and(Role::Info, repeats).hanging(time.len());
     // A field's change has an indent of its own.
@@ -161,7 +162,7 @@ fn subject(row: &TimelineRow) -> String {
     match &row.what {
         What::Release(step) => format!("Helm release {}", step.revision.name),
         What::Began { code, .. } => format!("✗ {code}"),
-        _ if !row.others.is_empty() => format!("{} and {} more", row.object.short(), row.others.len()),
+        _ if !row.others.is_empty() => format!("{} and {}", row.object.short(), count(row.others.len(), "other Pod")),
         _ if row.object.kind == GroupKind::crd() => format!("CRD {}", row.object.name),
         _ => row.object.short(),
     }
@@ -176,8 +177,8 @@ fn described(row: &TimelineRow) -> (&'static str, Line, Vec<Line>) {
             let (title, details) = changed(&row.object, step, request.as_ref());
             return ("changed", title, details);
         }
-        What::Wrote { manager, generation: Some(generation), .. } if !row.object.kind.is_workload() => {
-            ("written", plain(format!("spec last written by {}, now generation {generation}", manager.name)))
+        What::Wrote { manager, is_of_spec: true, .. } if !row.object.kind.is_workload() => {
+            ("written", plain(format!("spec written by {}", manager.name)))
         }
         What::Wrote { manager, fields, .. } => {
             let holds = Line::prose(Role::Dim, format!("holds {}", some_of(fields, 5).join(", ")));

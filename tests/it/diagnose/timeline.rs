@@ -244,7 +244,7 @@ fn an_operators_versions_and_a_change_of_the_spec_are_one_story() {
         "05:00:00  ClusterServiceVersion op.v2 created",
         "            version 2.0.0, which replaces op.v1",
         "05:01:00  ClusterServiceVersion op.v2 became Succeeded",
-        "10:00:00  Thing t spec last written by gitops, now generation 2",
+        "10:00:00  Thing t spec written by gitops",
         "10:00:05  Thing t became Ready=False",
         "            size 2 is not allowed",
         "10:00:05  ✗ reported-failure began here",
@@ -260,4 +260,26 @@ fn a_password_that_is_seen_to_change_is_not_shown() {
     scene.change(1000, &map("2"));
     let text = told(&scene, ObjectKey::of(&map("1")).unwrap()).concat();
     assert!(text.contains(".data.password") && !text.contains("LEAK_"), "{text}");
+}
+
+#[test]
+fn a_node_that_fails_after_a_rollout_is_not_put_down_to_it() {
+    let down = "conditions: [{type: Ready, status: Unknown, lastTransitionTime: '2030-01-01T09:00:20Z'}]";
+    let pod = |name: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: {name}, ownerReferences: [{{apiVersion: apps/v1, kind: ReplicaSet, name: web-2, uid: web-2, controller: true}}]}},
+            spec: {{nodeName: n1}}, status: {{phase: Running, {}}}}}
+            ---{{apiVersion: v1, kind: Event, metadata: {{name: {name}}}, involvedObject: {{apiVersion: v1, kind: Pod, namespace: a, name: {name}}},
+            type: Warning, reason: NodeNotReady, message: Node is not ready, lastTimestamp: '2030-01-01T09:00:20Z'}}",
+            down.replace("Unknown", "'False'")
+        )
+    };
+    let node = format!("{{apiVersion: v1, kind: Node, metadata: {{name: n1}}, status: {{{down}}}}}");
+    let sets = [replica_set(&[1], "1", "01:00:00", "01:00:00", 0), replica_set(&[2], "2", "09:00:00", "09:00:00", 2)];
+    let scene = Scene::of(&[WEB.to_owned(), node, sets.join("---"), pod("web-2-a"), pod("web-2-b")].join("---"));
+    let cause = scene.report_on("apps", "Deployment", "web").findings.remove(0);
+    assert_eq!(cause.code.0, "node-down");
+    assert!(cause.evidence.iter().all(|evidence| evidence.source != ReadFrom::Change), "{cause:#?}");
+    let text = told(&scene, web()).concat();
+    assert!(text.contains("and 1 other Pod warning NodeNotReady") && text.contains("node-down began here"), "{text}");
 }
