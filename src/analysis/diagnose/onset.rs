@@ -54,7 +54,12 @@ fn date(context: &Context, finding: &mut Finding, resource: Option<&Arc<Object>>
     let mut signs = Vec::from_iter(finding.since);
     let is_in_status = |resource: &&Arc<Object>| finding.blocks.contains(&Goal::CleanStatus(resource.key.clone()));
     signs.extend(resource.filter(is_in_status).and_then(troubled_since));
-    for workload in workloads.iter().filter(|workload| workload.health.is_troubled()) {
+    // Pods that are unready for another reason, such as that they are starting, say nothing of this fault.
+    let is_about_pods = |workload: &Object| {
+        let mut goals = finding.chain().flat_map(|(_, one)| one.blocks.iter().chain(&one.waits_on));
+        goals.any(|goal| matches!(goal, Goal::Ready(key) | Goal::Run(key) | Goal::Pull(key) if *key == workload.key))
+    };
+    for workload in workloads.iter().filter(|workload| workload.health.is_troubled() && is_about_pods(workload)) {
         let value = context.value(workload);
         signs.extend(
             Condition::find(&value["status"], "Available").filter(Condition::is_false).and_then(Condition::since),
@@ -85,7 +90,10 @@ fn latest_changes(context: &Context, objects: &[&Arc<Object>]) -> Vec<TimelineRo
         if !object.kind().is_built_in() {
             // An operator fills in defaults.
             let operators = context.managers_of(object);
-            let is_spec = |row: &&TimelineRow| matches!(&row.what, What::Wrote { manager, is_of_spec: true, .. } if !operators.contains(&manager.name));
+            let is_spec = |row: &&TimelineRow| match &row.what {
+                What::Wrote { manager, is_of_spec, .. } => *is_of_spec && !operators.contains(&manager.name),
+                _ => false,
+            };
             rows.extend(timeline::marks(view, object).iter().filter(is_spec).max_by_key(|row| row.last).cloned());
         }
     }
@@ -95,6 +103,7 @@ fn latest_changes(context: &Context, objects: &[&Arc<Object>]) -> Vec<TimelineRo
     rows
 }
 
+/// A sentence for each change that a finding began with.
 fn changes(
     context: &Context,
     finding: &Finding,
@@ -121,12 +130,8 @@ fn changes(
     let Some((began, is_first_sight)) = onset.filter(|_| exact.is_none()) else { return Vec::from_iter(exact) };
 
     // What never worked did not begin to fail, and nor did what was failing already.
-    let born = workloads
-        .iter()
-        .find(|workload| workload.key == key)
-        .or(resource)
-        .or(operator)
-        .and_then(|object| object.created);
+    let failing = workloads.iter().find(|workload| workload.key == key).or(resource).or(operator);
+    let born = failing.and_then(|object| object.created);
     let troubled = resource.and_then(troubled_since).unwrap_or(began);
     rows.retain(|row| {
         born < Some(row.last) && row.last <= troubled && began.duration_since(row.last) <= BUSY_CONTROLLER

@@ -66,7 +66,6 @@ pub(super) fn mark(rows: &mut [TimelineRow], objects: &[Arc<Object>], lead: Opti
             What::Wrote { is_of_spec, .. } if is_custom || key.kind == GroupKind::crd() => !is_of_spec,
             What::Wrote { manager, fields, .. } => {
                 let is_content = |path: &FieldPath| !path.is_under(&["status"]) && !path.is_under(&["metadata"]);
-
                 let is_controllers = is_child || is_passing || is_kubernetes(&manager.name);
                 !fields.iter().any(is_content)
                     || is_controllers && !manager.is_person()
