@@ -6,7 +6,7 @@ import time
 
 from stage import run
 
-ENDINGS = "Recovered.", "That is fixed. No fault found", "Fixed. Job render is not finished (Running)"
+ENDINGS = "Recovered.", "That is fixed. No fault found", "Job render is not finished (Running)"
 
 
 class Screen:
@@ -89,4 +89,4 @@ class Screen:
 
     def recovered(self, seconds):
         """After a step in another tool, only the verdict can tell."""
-        return self.wait("|".join(map(re.escape, [*ENDINGS, *["No fault found"] * bool(self.left)])), seconds)[0]
+        return self.wait("|".join(map(re.escape, [*ENDINGS, *["No fault found", "Under way. Job render"] * bool(self.left)])), seconds)[0]

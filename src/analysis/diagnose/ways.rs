@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::analysis::diagnose::trail::references;
 use crate::analysis::diagnose::{Inputs, Scope, Verdict, why};
 use crate::analysis::family::{self, Family};
 use crate::analysis::finding::{Code, Finding, command};
@@ -55,19 +56,25 @@ pub fn ways(view: &View, finding: &Finding) -> Vec<Offer> {
     ways.into_iter().filter(|way| labels.insert(way.label.clone())).take(MOST_WAYS).collect()
 }
 
-/// The objects that a finding is about or names, and the top of their family.
+/// The objects that a finding is about or names, the top of their family, and what its resource names in two steps.
 fn involved(view: &View, finding: &Finding) -> Vec<Arc<Object>> {
     let family = Family::of(view, &subject(finding));
     let names: HashSet<_> = names_in(&finding.summary).collect();
     let used = family.members.iter().filter(|member| !member.link.is_descent()).map(|member| member.key.clone());
-    let needs =
-        view.get(&finding.object.key()).found().map(|object| family::needs_of(view, &object)).unwrap_or_default();
-    let needed = used.chain(needs.into_iter().map(|(key, _)| key)).filter(|key| names.contains(&*key.name));
+    let own = view.get(&finding.object.key()).found();
+    let needs = own.iter().flat_map(|object| family::needs_of(view, object));
+    let needed = used.chain(needs.map(|(key, _)| key)).filter(|key| names.contains(&*key.name));
     let related = finding.related.iter().map(ObjectRef::key).take(MOST_OBJECTS);
     let effects = finding.chain().map(|(_, one)| one.object.key()).take(MOST_OBJECTS);
     let keys = [finding.object.key()].into_iter().chain(needed.take(MOST_OBJECTS));
     let mut seen = HashSet::new();
-    let keys = keys.chain(related).chain(effects).chain([subject(finding), family.root().clone()]);
+    let named_by = |user: &Arc<Object>| {
+        let named = if user.kind().is_built_in() { Vec::new() } else { references::of(view, user) };
+        named.into_iter().take(MOST_OBJECTS).filter_map(|named| view.get(&named.key).found())
+    };
+    let near: Vec<_> = own.iter().flat_map(named_by).collect();
+    let named = near.iter().cloned().chain(near.iter().flat_map(named_by)).map(|object| object.key.clone());
+    let keys = keys.chain(related).chain(effects).chain([subject(finding), family.root().clone()]).chain(named);
     let keys = keys.filter(|key| seen.insert(key.clone()) && !key.kind.is("", "ServiceAccount"));
     keys.filter_map(|key| view.get(&key).found()).filter(|object| !helm::is_record(object)).collect()
 }

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{TimelineRow, What, missed, notes};
+use crate::analysis::desired;
 use crate::analysis::projects::helm;
 use crate::analysis::store::{Query, Unchecked, View};
 use crate::model::fields::{FieldPath, ManagedEntry, Ownership};
@@ -131,10 +132,7 @@ fn read(object: &Object) -> Option<Arc<KeptTemplate>> {
     let annotation = |name: &str| object.annotation(&format!("deployment.kubernetes.io/{name}")).unwrap_or_default();
     let annotated = [annotation("revision-history"), annotation("revision")].join(",");
     let numbers = annotated.split(',').filter_map(|number| number.parse().ok()).chain(value["revision"].as_i64());
-    let mut template = value.pointer("/spec/template").or(value.pointer("/data/spec/template"))?.clone();
-    if let Some(labels) = template.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
-        labels.remove("pod-template-hash");
-    }
+    let template = desired::template_in(value.get("data").unwrap_or(&value));
     let holder = last_holder(&value, if value["revision"].is_null() { &["spec"] } else { &["revision"] });
     let written = holder.and_then(|entry| entry.time);
     let is_replaced = value["spec"]["replicas"] == 0 && annotation("desired-replicas") != "0";

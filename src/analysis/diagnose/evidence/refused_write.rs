@@ -241,6 +241,7 @@ impl RefusedWrite<'_> {
         if matches!(&self.sighting.channel, Channel::DryRun(comparison) if dry_runs::changes_nothing(comparison)) {
             finding.severity = finding.severity.min(Severity::Warning);
         }
+        finding.first_seen = finding.first_seen.into_iter().chain(self.sighting.seen.first).min();
         let held_up = self.held_up();
         finding.related.extend(self.reference().into_iter().chain(held_up.clone()));
         finding.blocking(self.blocked(&held_up))

@@ -93,11 +93,14 @@ fn target(view: &View, user: &Object, field: &str, value: &Value) -> Option<Obje
             && word.len() > 3
             && (kind == word || resource.plural == word || (kind.ends_with(&word) && value.is_string()))
     };
-    let mut kinds = view.catalog().resources().iter().filter(is_named);
-    let only = kinds.next().filter(|_| kinds.next().is_none());
-    match only {
-        Some(resource) => key(resource, namespace, name),
-        None => place(view, user, stem?, namespace, name),
+    let mut keys: Vec<_> =
+        view.catalog().resources().iter().filter(is_named).map(|kind| key(kind, namespace, name)).collect();
+    if keys.len() > 1 {
+        keys.retain(|key| key.as_ref().is_some_and(|key| view.get(key).object().is_some()));
+    }
+    match keys.as_slice() {
+        [only] => only.clone(),
+        _ => place(view, user, stem?, namespace, name),
     }
 }
 

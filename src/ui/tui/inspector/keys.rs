@@ -7,6 +7,7 @@ use super::{Copying, Focus, Inspector};
 use crate::analysis::desired::{Comparison, SyncState};
 use crate::analysis::finding::Finding;
 use crate::analysis::plan::Intent;
+use crate::analysis::projects::helm;
 use crate::io::config::Action;
 use crate::model::object::{Object, ObjectKey};
 use crate::ui::present::fields::Only;
@@ -51,6 +52,7 @@ impl Inspector {
                 return say(format!("{} has no other source to compare with.", self.selected.short()));
             }
             (Action::Source, _, Tab::Diff) => (self.settings.source, self.shown) = (self.settings.source + 1, None),
+            (Action::Variant, _, Tab::Timeline) if !in_versions => self.settings.every_row ^= true,
             (Action::Variant, _, Tab::Diff | Tab::Timeline) => self.settings.side_by_side ^= true,
             (Action::Variant, _, Tab::Logs) => self.settings.every_log_line ^= true,
             (Action::Variant, _, Tab::Crd) => self.settings.safe_changes ^= true,
@@ -180,6 +182,7 @@ impl Inspector {
             .is_some_and(|(a, b)| a.resource_version == b.resource_version);
         self.settings.base = marked.filter(|_| !is_same);
         say(match &self.settings.base {
+            Some(base) if helm::is_record(base) => "Other revisions are now compared with this one.".to_owned(),
             Some(base) => format!("Other versions of {} are now compared with this one.", base.key.short()),
             None => "Each version is compared with the one before it.".to_owned(),
         })
@@ -279,6 +282,7 @@ impl Inspector {
             .finding()
             .is_some_and(|finding| finding.fix.is_some() || finding.is_alarm())
             .then_some((Action::Fix, "fix"));
+        let rows = (Action::Variant, if self.settings.every_row { "the story" } else { "every row" });
         let own: &[_] = match (self.focus, self.tab) {
             (Focus::Tree, _) => {
                 &[(Action::Edit, "edit"), (Action::Patch, "patch"), (Action::Apply, "apply"), (Action::Undo, "undo")]
@@ -296,8 +300,8 @@ impl Inspector {
             (_, Tab::Timeline) if self.settings.version.is_some() => {
                 &[(Action::Left, "older"), (Action::Right, "newer"), (Action::Mark, "compare with this")]
             }
-            (_, Tab::Timeline) if self.pointed_version().is_none() => &[(Action::Wrap, "wrap")],
-            (_, Tab::Timeline) => &[(Action::Open, "show version"), (Action::Mark, "compare with this")],
+            (_, Tab::Timeline) if self.pointed_version().is_none() => &[rows, (Action::Wrap, "wrap")],
+            (_, Tab::Timeline) => &[(Action::Open, "show version"), rows, (Action::Mark, "compare with this")],
             (_, Tab::Logs) => &[
                 (Action::Variant, if self.settings.every_log_line { "this family" } else { "every line" }),
                 (Action::Wrap, "wrap"),

@@ -59,6 +59,8 @@ pub(super) struct TabSettings {
     pub side_by_side: bool,
     pub every_log_line: bool,
     pub safe_changes: bool,
+    /// The Timeline tab shows its routine rows too.
+    pub every_row: bool,
     /// The version that the Timeline tab shows in place of its rows.
     pub version: Option<Arc<Object>>,
     /// The version to compare that one with, in place of the one before it.

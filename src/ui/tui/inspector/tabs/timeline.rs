@@ -38,7 +38,7 @@ impl TabRequest {
 
     /// The root has the whole story, and any other object its own.
     fn story(&self, view: &View) -> (Arc<Vec<Line>>, TabState) {
-        let telling = Telling { audit: self.given.inputs.audit.as_ref(), since: None, all: self.settings.side_by_side };
+        let telling = Telling { audit: self.given.inputs.audit.as_ref(), since: None, all: self.settings.every_row };
         let timeline = match &self.diagnosis {
             _ if self.key != *self.family.root() => {
                 timeline::tell(view, std::slice::from_ref(&self.key), Vec::new(), telling)
