@@ -113,7 +113,7 @@ deployers:
     interval-from: parent.spec.interval
   - {at: at its next upgrade, waits: true}
   source:
-  - {label: the values of HelmRelease, from: parent.metadata.name}
+  - {label: HelmRelease, from: parent.metadata.name}
   - {label: chart, from: parent.spec.chart.spec.chart}
   - {label: repository, from: source.spec.url}
   records-namespace-from: spec.storageNamespace

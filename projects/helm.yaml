@@ -14,7 +14,7 @@ deployers:
     namespace-from: metadata.annotations.meta.helm.sh/release-namespace
     id: {labels: {owner: helm}, path: metadata.labels.name}
   source:
-  - {label: the values of release, from: live.metadata.annotations.meta.helm.sh/release-name}
+  - {label: release, from: live.metadata.annotations.meta.helm.sh/release-name}
   - {label: chart, from: live.metadata.labels.helm.sh/chart}
   rules:
   - when:

@@ -42,7 +42,7 @@ def storage_class(screen):
 
 
 def flavor(screen):
-    screen.set("name", f"{screen.lab.namespace}-nodes")
+    screen.edit("Edit ClusterQueue", "name: spot-v2", f"name: {screen.lab.namespace}-nodes")
 
 
 WATCHED = r"\n *- --[a-z.-]*namespaces?=healthy"

@@ -6,7 +6,8 @@ import time
 
 from stage import run
 
-ENDINGS = "Recovered.", "That is fixed. No fault found", "Job render is not finished (Running)"
+# A played Job never ends, and a RayJob needs a real Ray to go on.
+ENDINGS = "Recovered.", "That is fixed. No fault found", "Fixed. Job render is not", "Fixed. RayJob nightly is not"
 
 
 class Screen:

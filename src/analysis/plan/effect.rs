@@ -7,7 +7,7 @@ use super::managed_fields::{self, Claims};
 use super::patch_goal::CLIENT_SIDE;
 use super::{Action, Conflict, Takeover, Undoable, WriteError, WriteStep, edit, masks, some_of};
 use crate::analysis::diff::{Change, Delta};
-use crate::analysis::projects::helm;
+use crate::analysis::projects::{deployers, helm};
 use crate::model::fields::{FieldPath, Manager, Operation, Ownership};
 use crate::model::object::quantity::Quantity;
 use crate::model::object::{GroupKind, ObjectKey, ObjectRef, items, split_api_version, text};
@@ -109,6 +109,7 @@ fn consequence(manager: &Manager, is_taken: bool, kind: &GroupKind) -> Option<&'
     }
     Some(match (manager.name.as_str(), manager.operation, is_taken) {
         _ if manager.is_bookkeeping() => return None,
+        (name, Operation::Apply, true) if deployers::forces(name) => "its next apply will undo this",
         (_, Operation::Apply, true) => "its next apply will conflict, or undo this if it is forced",
         (_, Operation::Apply, false) => "its next apply will put this back",
         (CLIENT_SIDE, ..) => "the next kubectl apply will undo this, unless its manifest is changed too",

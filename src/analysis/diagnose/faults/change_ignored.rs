@@ -15,7 +15,7 @@ use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Finding, Goal, Severity};
-use crate::analysis::plan::Offer;
+
 use crate::model::object::{Object, items, timestamp};
 
 pub const CODE: Code = Code("change-ignored");
@@ -76,8 +76,8 @@ fn finding(context: &Context, resource: &Arc<Object>) -> Option<Finding> {
         Some(said) => format!("{} {unmet}. Its operator says: {}.", resource.key.short(), said.words()),
         None => format!("{} {unmet}, and the operator shows no work on it.", resource.key.short()),
     };
-    let Pair { field, child, path, .. } = pair;
-    let way = if child.kind().is_pod() { Offer::replace(&child) } else { Offer::edit(&child.key, Some(path)) };
+    let way = unmet::way(&pair);
+    let Pair { field, child, .. } = pair;
     let by_hand = format!(
         "Some operators apply such a field only when they create a child, or only in a maintenance window. See what its manual says. Otherwise change the child too: {}",
         words::kubectl(context, &["edit"], &child.key)

@@ -139,9 +139,9 @@ fn finding(context: &Context, resource: &Arc<Object>, lag: Lag, queue: &Queue) -
     let verb = if is_fresh { "has not finished with" } else { "has not acted on" };
     let severity = if is_due && !is_fresh { Severity::Warning } else { Severity::Info };
     let mut summary = format!("The operator of {} {verb} {change}: {}.", resource.key.short(), lag.sign);
-    if let Some(unmet) = (severity > Severity::Info && said.is_none()).then(|| unmet::find(context, resource)).flatten()
-    {
-        summary += &format!(" It {}.", unmet::told(&unmet));
+    let unmet = (severity > Severity::Info && said.is_none()).then(|| unmet::find(context, resource)).flatten();
+    if let Some(unmet) = &unmet {
+        summary += &format!(" It {}.", unmet::told(unmet));
     }
     let mut evidence = words::warnings(context, resource);
     if answered.is_some() {
@@ -180,7 +180,7 @@ fn finding(context: &Context, resource: &Arc<Object>, lag: Lag, queue: &Queue) -
         (None, Some(_)) => None,
     };
     Finding {
-        ways: Vec::from_iter(search.found().and_then(way)),
+        ways: search.found().and_then(way).into_iter().chain(unmet.as_ref().map(unmet::way)).collect(),
         // A busy operator may yet get round to it.
         certainty: if is_older(context, changed, BUSY_CONTROLLER) { Certainty::Observed } else { Certainty::Inferred },
         fields: lag.fields,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::analysis::desired::inferred::{self, Matter, Pair};
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::{Context, words};
+use crate::analysis::plan::Offer;
 use crate::model::object::Object;
 use crate::model::object::quantity::Quantity;
 
@@ -43,4 +44,13 @@ pub fn told(pair: &Pair) -> String {
     let actual = pair.actual.as_ref().map_or_else(|| "none".to_owned(), words::plain);
     let has = if pair.is_count_of_children() { "has".to_owned() } else { format!("{child} still has") };
     format!("asks for {} in {field}, but {has} {actual}", words::plain(&pair.wanted))
+}
+
+/// How to give the child the value by hand. A Pod is made again from the spec.
+pub fn way(pair: &Pair) -> Offer {
+    if pair.child.kind().is_pod() {
+        Offer::replace(&pair.child)
+    } else {
+        Offer::edit(&pair.child.key, Some(pair.path.clone()))
+    }
 }

@@ -93,7 +93,7 @@ fn judge(context: &Context, object: &Object, logs: Logs) -> Option<Finding> {
     let pairs = context.resources_above(key).map(|resource| unmet::pairs(context, resource));
     for pairs in pairs.filter(|_| kind.is_workload()) {
         let lacking = pairs.iter().filter(|pair| !pair.is_met && pair.child.key == *key);
-        finding.ways.extend(lacking.map(|pair| Offer::edit(key, Some(pair.path.clone()))));
+        finding.ways.extend(lacking.map(unmet::way));
     }
     Some(
         finding
