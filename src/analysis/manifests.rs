@@ -42,11 +42,20 @@ pub struct ManifestFile {
     pub content: Result<Arc<[u8]>, String>,
     /// It was found in a folder, where other YAML may lie beside the manifests.
     pub found: bool,
+    pub chart: Option<ChartOrigin>,
+}
+
+/// Of what Helm has rendered from a chart.
+#[derive(Clone)]
+pub struct ChartOrigin {
+    /// The namespace of the records, and the name, of the release that it upgrades.
+    pub release: (Name, Name),
+    pub is_in_crds_folder: bool,
 }
 
 impl ManifestFile {
     pub fn new(name: &str, content: impl AsRef<[u8]>) -> Self {
-        Self { name: name.into(), content: Ok(content.as_ref().into()), found: false }
+        Self { name: name.into(), content: Ok(content.as_ref().into()), found: false, chart: None }
     }
 }
 
@@ -60,12 +69,28 @@ pub struct Manifest {
     pub line: usize,
     /// Changes whenever the value does.
     pub stamp: u64,
+    chart: Option<ChartOrigin>,
 }
 
 impl Manifest {
-    /// `FILE:LINE`.
+    /// `FILE:LINE`, or a chart's template.
     pub fn place(&self) -> String {
-        format!("{}:{}", self.file, self.line)
+        if self.chart.is_some() { self.file.to_string() } else { format!("{}:{}", self.file, self.line) }
+    }
+
+    /// The events at which Helm runs it.
+    pub fn hook(&self) -> Option<&str> {
+        self.value["metadata"]["annotations"]["helm.sh/hook"].as_str()
+    }
+
+    /// Whether it is in a chart's `crds/`, which `helm upgrade` never applies.
+    pub fn is_in_crds_folder(&self) -> bool {
+        self.chart.as_ref().is_some_and(|chart| chart.is_in_crds_folder)
+    }
+
+    /// Whether it is one of the objects that a chart's release consists of.
+    pub fn is_template(&self) -> bool {
+        self.chart.is_some() && !self.is_in_crds_folder() && self.hook().is_none()
     }
 
     pub fn reference(&self) -> ObjectRef {
@@ -166,6 +191,11 @@ impl Manifests {
         self.manifests.get(*self.places.get(key)?)
     }
 
+    /// The Helm release that they were rendered for, and of which they are the whole.
+    pub fn release(&self) -> Option<&(Name, Name)> {
+        self.iter().find_map(|manifest| Some(&manifest.chart.as_ref()?.release))
+    }
+
     pub fn problems(&self) -> &[ManifestProblem] {
         &self.problems
     }
@@ -253,7 +283,8 @@ impl ManifestReader {
             match key {
                 Ok(key) => {
                     let stamp = stamp(&value);
-                    self.manifests.push(Manifest { key, value: Arc::new(value), file: file.name.clone(), line, stamp });
+                    let (chart, file) = (file.chart.clone(), file.name.clone());
+                    self.manifests.push(Manifest { key, value: Arc::new(value), file, line, stamp, chart });
                 }
                 Err(message) => self.note(file, Some(line), message, true),
             }

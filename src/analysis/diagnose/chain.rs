@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use crate::analysis::diagnose::crds::gate;
 use crate::analysis::diagnose::evidence::Dismissed;
 use crate::analysis::diagnose::facts::BUSY_CONTROLLER;
 use crate::analysis::diagnose::{Context, Scope, facts, faults, merge};
@@ -20,10 +21,17 @@ pub(super) fn build(context: &Context, mut findings: Vec<Finding>) -> Vec<Findin
     findings.sort_by_cached_key(|finding| (Reverse(finding.severity), faults::order(finding.code)));
     let causes = causes(context, &findings);
     let mut roots = merge::repeats(nested(findings, &causes));
+    // One who passes a log asks what is wrong today.
+    let is_gate = matches!(context.scope, Scope::Release { .. })
+        && context.inputs.logs.is_none()
+        && context.inputs.audit.is_none();
     for root in &mut roots {
         root.affects = affected(context, root);
         let afterwards: Vec<_> = root.chain().skip(1).filter_map(|(_, effect)| effect.afterwards.clone()).collect();
         root.next = [vec![root.next.clone()], afterwards].concat().join("\n");
+        if is_gate {
+            gate::weigh(context.view, &context.inputs.manifests, root);
+        }
     }
     let is_aside = aside(context, &roots);
     roots.sort_by_cached_key(|root| {

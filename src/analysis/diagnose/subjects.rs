@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::Scope;
 use super::trail::references;
 use crate::analysis::desired::Manifests;
+use crate::analysis::drift::RightsChange;
 use crate::analysis::family::{Family, OwnerIndex, Reach, pod_spec_path};
 use crate::analysis::projects::helm;
 use crate::analysis::store::{Gap, Origin, Pace, Query, Resource, View};
@@ -151,21 +152,27 @@ fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>, target: Option
     }
 }
 
-/// The live workloads and resources that a release names, and the resources of its CRDs.
+/// The live workloads and resources that a release names, and the resources of its CRDs and of its operator.
 fn affected(view: &View, manifests: &Manifests, namespace: Option<&str>) -> Vec<Arc<Object>> {
+    let (rules, _) = RightsChange::of(view, manifests, &[]).map(|change| change.of_release()).unwrap_or_default();
+    let custom = view.catalog().resources().iter().filter(|resource| !resource.kind.is_built_in());
+    let operated = custom.filter(|resource| rules.iter().any(|rule| rule.operates(resource)));
+    let mut kinds: BTreeSet<_> = operated.map(|resource| resource.kind.clone()).collect();
     let mut objects = Vec::new();
     for manifest in manifests.iter() {
         if manifest.key.kind == GroupKind::crd() {
             let spec = &manifest.value["spec"];
-            let kind = GroupKind::new(text(&spec["group"]), text(&spec["names"]["kind"]));
-            let mut listing = view.list(Query::new(kind.clone(), None));
-            if listing.gap.as_ref().is_some_and(Gap::is_forbidden) {
-                listing = view.list(Query::new(kind, namespace));
-            }
-            objects.extend(listing.objects);
+            kinds.insert(GroupKind::new(text(&spec["group"]), text(&spec["names"]["kind"])));
         } else if can_head(&manifest.key.kind) {
             objects.extend(view.get(&manifest.key).found());
         }
+    }
+    for kind in kinds {
+        let mut listing = view.list(Query::new(kind.clone(), None));
+        if listing.gap.as_ref().is_some_and(Gap::is_forbidden) {
+            listing = view.list(Query::new(kind, namespace));
+        }
+        objects.extend(listing.objects);
     }
     objects
 }

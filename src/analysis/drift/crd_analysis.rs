@@ -134,13 +134,18 @@ impl<'a> CrdAnalysis<'a> {
         kind.map(Goal::ReconcileAll)
     }
 
+    /// What is held up by harm that an incoming CRD would do. Nobody has asked to apply a chart's.
+    pub fn applying(&self, incoming: &Incoming) -> Option<Goal> {
+        incoming.is_file.then(|| Goal::Write(crd_key(&self.name)))
+    }
+
     pub fn is_survey(&self) -> bool {
         self.is_survey
     }
 
-    /// Of drift that does no harm yet: what a survey is for, but no cause of a failure.
+    /// Of drift that does no harm yet: what a survey is for, but no cause of a failure, and no reason to stop a release.
     pub fn latent(&self) -> Severity {
-        if self.is_survey() { Severity::Warning } else { Severity::Info }
+        if self.is_survey() && self.manifests.is_empty() { Severity::Warning } else { Severity::Info }
     }
 
     /// The incoming CRDs that are yet to be applied, with their places in [`Inspection::impacts`].

@@ -178,3 +178,13 @@ pub fn names_in(view: &View, manifests: &Manifests) -> BTreeSet<String> {
     let used = manifests.iter().filter_map(|manifest| crd_name(view, &manifest.key.kind));
     crds_in(view, manifests).map(|(_, crd)| crd.name.clone()).chain(used).collect()
 }
+
+/// Whether applying the manifests' CRD of this name would change anything.
+pub fn is_due(view: &View, manifests: &Manifests, name: &str) -> bool {
+    let files = Candidates { manifests, charts: Vec::new(), namespace: None };
+    match Installed::read(view, name) {
+        Ok(Some(installed)) => files.named(view, name, Some(&installed)).iter().any(|incoming| incoming.is_due),
+        Ok(None) => true,
+        Err(_) => false,
+    }
+}

@@ -130,6 +130,9 @@ impl Validator {
             .map(|crd| crd.as_ref().map(|crd| judge(crd, &object, CheckedAs::Stored)).unwrap_or_default())
             .collect();
         let schema = self.installed.schema(version_of(&object));
+        for impact in &mut impacts {
+            impact.pruned.retain(|path| !schema.is_some_and(|schema| schema.holds_default(path, &object)));
+        }
         let mut now = schema.map(|schema| schema.check(object)).unwrap_or_default();
         for impact in &mut impacts {
             subtract(impact, &now);

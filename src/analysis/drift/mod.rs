@@ -6,7 +6,9 @@ mod hit;
 mod incoming;
 mod inspect;
 mod installed;
+mod release;
 mod resources;
+mod rights;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,8 +16,10 @@ use std::sync::Arc;
 pub use crd_analysis::{CrdAnalysis, Examined, Purpose};
 pub use flags::{Flag, flags};
 pub use hit::{Hit, enclosing_fields};
-pub use incoming::{Candidates, Incoming, crds_in, names_in};
+pub use incoming::{Candidates, Incoming, crds_in, is_due, names_in};
 pub use inspect::{LossCause, Lossy, Witness};
+pub use release::{ReleaseSettings, deleted, deployed, is_nearly_all};
+pub use rights::{BoundRule, RightsChange};
 
 use crate::analysis::definitions::{crd_name, kind_of, parsed};
 use crate::analysis::desired::Manifests;

@@ -28,6 +28,9 @@ pub struct ManifestArgs {
     /// A folder to build with `kubectl kustomize`
     #[arg(short, long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub kustomize: Option<PathBuf>,
+    /// What `--chart` has rendered.
+    #[arg(skip)]
+    pub rendered: Vec<ManifestFile>,
     /// What came from standard input and pipes, which can be read only once.
     #[arg(skip)]
     streams: Arc<Mutex<HashMap<PathBuf, Arc<[u8]>>>>,
@@ -43,7 +46,7 @@ pub enum ManifestUse {
 
 impl ManifestArgs {
     pub fn is_empty(&self) -> bool {
-        self.filename.is_empty() && self.kustomize.is_none()
+        self.filename.is_empty() && self.kustomize.is_none() && self.rendered.is_empty()
     }
 
     pub fn reads_stdin(&self) -> bool {
@@ -52,7 +55,7 @@ impl ManifestArgs {
 
     /// A path that was named and cannot be read is an error. A file found in a folder carries its own.
     pub fn load(&self, purpose: ManifestUse) -> anyhow::Result<Vec<ManifestFile>> {
-        let mut files = Vec::new();
+        let mut files = self.rendered.clone();
         for path in &self.filename {
             let name = if path == "-" { "stdin".into() } else { path.to_string_lossy() };
             if name.starts_with("http://") || name.starts_with("https://") {
@@ -66,7 +69,7 @@ impl ManifestArgs {
                 ensure!(files.len() > before, "{name} has no .json, .yaml or .yml file{advice}");
             } else {
                 let content = self.read_named(path).with_context(|| format!("cannot read {name}"))?;
-                files.push(ManifestFile { name: name.into(), content: Ok(content), found: false });
+                files.push(ManifestFile { name: name.into(), content: Ok(content), found: false, chart: None });
             }
         }
         files.extend(self.kustomize.as_deref().map(kustomize).transpose()?);
@@ -150,7 +153,7 @@ fn found(entry: walkdir::Result<DirEntry>) -> ManifestFile {
         Err(error) => (error.path().map(Path::to_owned).unwrap_or_default(), Err(error.into())),
     };
     let content = content.map_err(|error| format!("cannot be read: {error}"));
-    ManifestFile { name: name.to_string_lossy().into(), content, found: true }
+    ManifestFile { name: name.to_string_lossy().into(), content, found: true, chart: None }
 }
 
 /// One byte past the limit is enough for the YAML reader to refuse it.

@@ -2,6 +2,7 @@
 //!
 //! Both become the same [`Event`]s that a live cluster sends, so no reasoning knows of either.
 
+pub mod chart;
 mod dump;
 mod files;
 pub mod manifests;

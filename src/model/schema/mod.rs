@@ -3,6 +3,7 @@
 mod cel;
 mod compare;
 mod crd;
+mod description;
 mod format;
 mod model;
 mod parse;

@@ -129,8 +129,10 @@ pub struct Schema {
     pub(super) multiple_of: Option<f64>,
     pub(super) logic: Logic,
     pub(super) rules: Vec<CelRule>,
-    /// Descriptions are most of a CRD's bytes, and are only ever compared.
+    /// Descriptions are most of a CRD's bytes, and are not kept.
     pub(super) description_hash: u64,
+    /// The sentence of its description which says that setting it does nothing.
+    pub(super) ignored: Option<Box<str>>,
 }
 
 static ANYTHING: LazyLock<Schema> = LazyLock::new(Schema::anything);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::cel::CelRule;
+use super::description;
 use super::model::{Bound, ListType, Logic, Range, Schema, Type};
 use super::pattern::SchemaPattern;
 use crate::model::object::items;
@@ -168,6 +169,7 @@ fn keywords(source: &Value) -> Schema {
         multiple_of: source["multipleOf"].as_f64(),
         rules: items(&source["x-kubernetes-validations"]).iter().filter_map(CelRule::parse).collect(),
         description_hash: BuildHasherDefault::<DefaultHasher>::default().hash_one(source["description"].as_str()),
+        ignored: source["description"].as_str().and_then(description::says_ignored).map(Box::from),
         ..Schema::default()
     }
 }

@@ -14,6 +14,14 @@ impl Schema {
         found
     }
 
+    /// Whether a field of an object has just the value that the server gives it where it is left out.
+    pub fn holds_default(&self, path: &FieldPath, object: &Value) -> bool {
+        let Some(field) = self.at(path) else { return false };
+        let Some(mut default) = field.default.clone() else { return false };
+        field.prune_and_default(&mut default);
+        path.get(object) == Some(&default)
+    }
+
     fn find_pruned(&self, value: &Value, at: PathStack, found: &mut Vec<FieldPath>) {
         match value {
             Value::Object(map) if self.ty.includes(Type::Object) => {

@@ -9,6 +9,7 @@ use crate::analysis::desired::Manifests;
 use crate::analysis::diagnose::crds;
 use crate::analysis::diagnose::crds::CrdSurvey;
 use crate::analysis::finding::Finding;
+use crate::io::archive::chart::ChartArgs;
 use crate::io::archive::manifests::{self, ManifestUse};
 use crate::model::object::GroupKind;
 use crate::model::schema::Crd;
@@ -19,7 +20,8 @@ const EXAMPLES: &str = "\
 Examples:
   kubectl operand crds                     Every CRD, with its drift
   kubectl operand crds kafkas              One CRD, its versions and who writes them
-  kubectl operand crds -f release/         Will this release's CRDs break what is there?";
+  kubectl operand crds -f release/         Will this release's CRDs break what is there?
+  kubectl operand crds --chart ./kafka     The same for a chart, with the installed release's values";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -28,14 +30,17 @@ pub(super) struct CrdsArgs {
     name: Option<String>,
     #[command(flatten)]
     files: manifests::ManifestArgs,
+    #[command(flatten)]
+    chart: ChartArgs,
     /// List every schema change, safe ones and descriptions too
     #[arg(long)]
     all_changes: bool,
 }
 
-pub(super) async fn run(args: CrdsArgs, global: &Global) -> anyhow::Result<Outcome> {
+pub(super) async fn run(mut args: CrdsArgs, global: &Global) -> anyhow::Result<Outcome> {
     ensure!(global.selector.is_none(), "crds takes no selector: a CRD concerns all of its resources");
     let mut session = Session::open(global).await?;
+    session.render(&args.chart, &mut args.files, global).await?;
     let manifests = session.manifests(&args.files, ManifestUse::Read)?;
     ensure!(!manifests.has_broken(), "some manifests cannot be read, so the answer could be wrong");
     for manifest in manifests.iter().filter(|manifest| manifest.key.kind == GroupKind::crd()) {
@@ -60,6 +65,7 @@ pub(super) async fn run(args: CrdsArgs, global: &Global) -> anyhow::Result<Outco
 
 fn text(survey: &CrdSurvey, args: &CrdsArgs, name: Option<&str>) -> Vec<Line> {
     let fix = match args.files.is_empty() {
+        _ if args.chart.chart.is_some() => "why --chart PATH --fix".to_owned(),
         true => format!("why {} -A --fix", name.unwrap_or("KIND")),
         false => "why -f PATH --fix".to_owned(),
     };
@@ -88,7 +94,8 @@ fn crd_name(session: &Session, spelling: &str) -> anyhow::Result<String> {
 
 /// Finding nothing in what could not be read must not pass a release in CI.
 fn ensure_judged(survey: &CrdSurvey, manifests: &Manifests) -> anyhow::Result<()> {
-    ensure!(manifests.is_empty() || !survey.crds.is_empty(), "the files hold no CRD and no custom resource");
+    let is_meant = manifests.is_empty() || manifests.release().is_some();
+    ensure!(is_meant || !survey.crds.is_empty(), "the files hold no CRD and no custom resource");
     for report in &survey.crds {
         let (name, is_compared) = (&report.name, !manifests.is_empty() || survey.crds.len() == 1);
         match (&report.installed, &report.gap) {

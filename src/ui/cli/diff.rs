@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{bail, ensure};
 use serde_json::json;
 
-use super::args::{Global, TargetArgs};
+use super::args::{Format, Global, TargetArgs};
 use super::logs::LogArgs;
 use super::session::{Session, Target};
 use super::{Outcome, output};
@@ -14,9 +14,11 @@ use crate::analysis::diagnose::{self, Inputs, Scope};
 use crate::analysis::family::{Family, OwnerIndex, Reach};
 use crate::analysis::store::{Query, Unchecked, View};
 use crate::io::archive::manifests::{self, ManifestUse};
-use crate::model::object::{ObjectKey, Selector};
+use crate::model::object::{GroupKind, ObjectKey, Selector};
+use crate::analysis::drift;
+use crate::io::archive::chart::ChartArgs;
 use crate::ui::present::diff::{self, Layout};
-use crate::ui::present::{Line, Role, count};
+use crate::ui::present::{Line, Role, count, release};
 
 /// For two columns in a file or a pipe.
 const PLAIN_WIDTH: usize = 160;
@@ -28,6 +30,8 @@ pub(super) struct DiffArgs {
     #[command(flatten)]
     manifests: manifests::ManifestArgs,
     #[command(flatten)]
+    chart: ChartArgs,
+    #[command(flatten)]
     logs: LogArgs,
     /// The manager to apply as, in place of the one that applied the object
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -38,6 +42,9 @@ pub(super) struct DiffArgs {
     /// Show live and desired in two columns
     #[arg(short = 'y', long)]
     side_by_side: bool,
+    /// Show every line of a release's CRDs, in place of their breaking and safe changes
+    #[arg(long)]
+    all_changes: bool,
 }
 
 /// What is compared.
@@ -49,10 +56,15 @@ enum DiffScope {
     Sources(ObjectKey),
 }
 
-pub(super) async fn run(args: DiffArgs, global: &Global) -> anyhow::Result<Outcome> {
+pub(super) async fn run(mut args: DiffArgs, global: &Global) -> anyhow::Result<Outcome> {
     ensure!(!(args.logs.reads_stdin() && args.manifests.reads_stdin()), "only one of the inputs can be standard input");
     let mut session = Session::open(global).await?;
+    session.render(&args.chart, &mut args.manifests, global).await?;
     let mut manifests = session.manifests(&args.manifests, ManifestUse::Read)?;
+    if manifests.release().is_some() {
+        // Helm makes these anew for each run, so there is nothing to compare them with.
+        manifests = manifests.only(|manifest| manifest.hook().is_none() || manifest.key.kind == GroupKind::crd());
+    }
     let scope = match session.target(&args.target)? {
         Some(target) => scope(&mut session, &target, &manifests, args.all_sources).await?,
         None if manifests.is_empty() => {
@@ -70,24 +82,33 @@ pub(super) async fn run(args: DiffArgs, global: &Global) -> anyhow::Result<Outco
     };
     let manager = args.field_manager.as_deref();
     let inputs = Inputs { manifests: manifests.clone(), ..args.logs.inputs(&mut session).await? };
-    let (survey, gaps) = session.settle(|view| with_derived(view, &scope, &inputs, manager)).await;
+    let is_release = matches!(scope, DiffScope::Files) && session.selector.is_empty();
+    let reason = |view: &View| {
+        let deleted = if is_release { drift::deleted(view, &manifests) } else { Vec::new() };
+        (with_derived(view, &scope, &inputs, manager), deleted)
+    };
+    let ((survey, gaps), deleted) = session.settle(reason).await;
     let unchecked: Vec<_> = survey.unchecked.iter().cloned().chain(gaps).collect();
     let is_listed = |comparison: &&Arc<Comparison>| args.all_sources || comparison.is_notable();
-    let json = json!({
-        "compared": survey.count(|_| true),
-        "withoutSource": survey.sourceless,
-        "diffs": survey.comparisons.iter().filter(is_listed).map(|comparison| diff::to_json(comparison)).collect::<Vec<_>>(),
-        "problems": manifests.problems(),
-        "unchecked": unchecked,
-    });
+    let json = || {
+        json!({
+            "compared": survey.count(|_| true),
+            "withoutSource": survey.sourceless,
+            "diffs": survey.comparisons.iter().filter(is_listed).map(|comparison| release::to_json(comparison)).collect::<Vec<_>>(),
+            "deleted": deleted.iter().map(|object| object.reference()).collect::<Vec<_>>(),
+            "problems": manifests.problems(),
+            "unchecked": unchecked,
+        })
+    };
     let layout =
         if args.side_by_side { Layout::SideBySide(output::columns().unwrap_or(PLAIN_WIDTH)) } else { Layout::Unified };
-    output::result(global, &json, || {
+    output::result(global, &(global.output == Format::Json).then(json), || {
         let mut lines = match scope {
             DiffScope::Sources(_) if !survey.comparisons.is_empty() => {
                 let each = survey.comparisons.iter().map(|comparison| diff::comparison(comparison, layout));
                 each.collect::<Vec<_>>().join(&Line::blank())
             }
+            DiffScope::Files => release::survey(&survey, &deleted, layout, args.all_changes),
             _ => diff::survey(&survey, layout),
         };
         lines.extend(left_out(&survey, &scope, &manifests).map(|text| Line::new(Role::Dim, text).hanging(2)));
@@ -97,7 +118,7 @@ pub(super) async fn run(args: DiffArgs, global: &Global) -> anyhow::Result<Outco
     if survey.unread > 0 {
         bail!("{} could not be read", count(survey.unread, "object"));
     }
-    Ok(match survey.comparisons.iter().any(|comparison| comparison.is_alarm()) {
+    Ok(match !deleted.is_empty() || survey.comparisons.iter().any(|comparison| comparison.is_alarm()) {
         _ if manifests.has_broken() => Outcome::Failed,
         true => Outcome::Found,
         false => Outcome::Clean,

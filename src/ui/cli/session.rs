@@ -11,6 +11,7 @@ use super::args::{Global, TargetArgs};
 use super::output;
 use crate::analysis::desired::{ManifestFile, Manifests};
 use crate::analysis::store::{Query, QueryFilter, Resource, Store, StoreEvent, View};
+use crate::io::archive::chart::ChartArgs;
 use crate::io::archive::manifests::{self, ManifestUse};
 use crate::io::archive::{Archive, FileRole};
 use crate::io::cluster::{self, Cluster, Driver, Mode};
@@ -83,6 +84,23 @@ impl Session {
             Backend::Cluster(driver) => Ok(driver.cluster()),
             Backend::Archive { .. } => bail!("this needs a cluster: a dump or a recording can only be read"),
         }
+    }
+
+    /// Renders the chart, if one is named, and adds it to the files.
+    pub async fn render(
+        &mut self,
+        chart: &ChartArgs,
+        files: &mut manifests::ManifestArgs,
+        global: &Global,
+    ) -> anyhow::Result<()> {
+        let Some(chart) = chart.open()? else { return Ok(()) };
+        let (named, home) = (global.namespace.as_deref().filter(|name| !name.is_empty()), self.home.clone());
+        let upgrade = self.settle(|view| chart.upgrade(view, named, &home)).await?;
+        let rendering = chart.render(&upgrade, self.store.catalog())?;
+        rendering.notes.iter().for_each(|note| output::note(&escape(note)));
+        ensure!(!rendering.files.is_empty(), "the chart renders no manifest");
+        files.rendered = rendering.files;
+        Ok(())
     }
 
     /// The files that the arguments name, or else those of the recording.

@@ -8,6 +8,7 @@ use super::args::{Format, Global, TargetArgs};
 use super::session::Session;
 use super::{Outcome, logs};
 use crate::analysis::store::{AccessReview, Question};
+use crate::io::archive::chart::ChartArgs;
 use crate::io::archive::manifests::{self, ManifestUse};
 use crate::io::config::{Config, Theme};
 use crate::ui::tui::{self, Launch, Opening, Place};
@@ -20,17 +21,19 @@ pub(super) struct UiArgs {
     #[command(flatten)]
     files: manifests::ManifestArgs,
     #[command(flatten)]
+    chart: ChartArgs,
+    #[command(flatten)]
     logs: logs::LogArgs,
 }
 
 impl UiArgs {
     /// Whether an input was given before the command's name, where it would be ignored.
     pub fn is_empty(&self) -> bool {
-        self.target.words.is_empty() && self.files.is_empty() && self.logs.is_empty()
+        self.target.words.is_empty() && self.files.is_empty() && self.chart.chart.is_none() && self.logs.is_empty()
     }
 }
 
-pub(super) async fn run(args: UiArgs, global: &Global) -> anyhow::Result<Outcome> {
+pub(super) async fn run(mut args: UiArgs, global: &Global) -> anyhow::Result<Outcome> {
     let advice = "for text or JSON, use a command such as why or tree (see --help)";
     ensure!(global.output == Format::Text, "the inspector has no -o: {advice}");
     // Keys are read from the terminal itself, so standard input is free for a pipe.
@@ -45,6 +48,7 @@ pub(super) async fn run(args: UiArgs, global: &Global) -> anyhow::Result<Outcome
     // A theme that was asked for by name overrides NO_COLOR, which crossterm would obey by itself.
     crossterm::style::force_color_output(!no_colour || global.theme.is_some());
     let mut session = Session::open(global).await?;
+    session.render(&args.chart, &mut args.files, global).await?;
     let mut places = Vec::new();
     match session.target(&args.target)? {
         Some(target) => {

@@ -14,6 +14,7 @@ use crate::analysis::family::Family;
 use crate::analysis::finding::Finding;
 use crate::analysis::plan::Intent;
 use crate::analysis::store::{Lookup, View};
+use crate::io::archive::chart::ChartArgs;
 use crate::io::archive::manifests::{self, ManifestUse};
 use crate::io::archive::{Archive, ArchiveKind};
 use crate::io::cluster::Flags;
@@ -28,13 +29,16 @@ Examples:
   kubectl operand why kafka/main -n data --watch-for 10s      Catch writers that undo each other
   kubectl operand why deploy/kafka-operator -n ops            An operator, its log and its resources
   kubectl operand why -A -o markdown                          The whole cluster, as a report
-  kubectl operand why -f release/                             Will this upgrade fail?";
+  kubectl operand why -f release/                             Will this upgrade fail?
+  kubectl operand why --chart ./kafka-operator                The same for a chart, with the release's values";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct WhyArgs {
     #[command(flatten)]
     subject: SubjectArgs,
+    #[command(flatten)]
+    chart: ChartArgs,
     /// Watch this long first, to see fights, loops and lost fields as they happen
     #[arg(long, value_name = "DURATION", value_parser = Flags::duration)]
     watch_for: Option<Duration>,
@@ -96,10 +100,11 @@ async fn locate(session: &mut Session, target: &Target) -> anyhow::Result<Object
     }
 }
 
-pub(super) async fn run(args: WhyArgs, global: &Global) -> anyhow::Result<Outcome> {
+pub(super) async fn run(mut args: WhyArgs, global: &Global) -> anyhow::Result<Outcome> {
     let Answers { yes, dry_run, force, .. } = &args.answers;
     ensure!(args.fix || !(*yes || *force || dry_run.is_some()), "--yes, --dry-run and --force go with --fix");
     let mut session = Session::open(global).await?;
+    session.render(&args.chart, &mut args.subject.files, global).await?;
     let (scope, inputs) = args.subject.resolve(&mut session).await?;
     let inputs = Inputs { explain: args.explain, ..inputs };
     let is_recorded = is_recorded(&session, &scope);

@@ -147,30 +147,33 @@ fn comparisons(report: &CrdReport, unfolded: bool) -> Vec<Line> {
 }
 
 fn comparison(incoming: &Incoming, unfolded: bool) -> Vec<Line> {
-    let (breaking, safe): (Vec<_>, Vec<_>) =
-        incoming.changes.iter().partition(|it| it.effect == Compatibility::Breaking);
-    let described = safe.iter().filter(|change| change.aspect == Aspect::Description).count();
-    let descriptions = if described > 0 { format!(", {}", count(described, "description")) } else { String::new() };
-    let tally = match incoming.changes.len() {
-        0 => "no change".to_owned(),
-        _ => {
-            format!("{} breaking, {} safe{descriptions}", breaking.len(), safe.len() - described)
-        }
+    let (changes, has_versions) = (&incoming.changes, incoming.crd.versions.len() > 1);
+    let head = Line::new(Role::Strong, format!("  Against {}: ", incoming.source)).and(Role::Plain, tally(changes));
+    let rows = match unfolded {
+        true => changes.iter().map(|change| row(change, None, has_versions)).collect(),
+        false => folded(changes, has_versions),
     };
-    let mut lines =
-        vec![Line::new(Role::Strong, format!("  Against {}: ", incoming.source)).and(Role::Plain, tally).hanging(4)];
-    let has_versions = incoming.crd.versions.len() > 1;
-    if unfolded {
-        lines.extend(incoming.changes.iter().map(|change| row(change, None, has_versions)));
-        return lines;
+    [vec![head.hanging(4)], rows].concat()
+}
+
+pub(super) fn tally(changes: &[SchemaChange]) -> String {
+    if changes.is_empty() {
+        return "no change".to_owned();
     }
+    let breaking = changes.iter().filter(|change| change.effect == Compatibility::Breaking).count();
+    let described = changes.iter().filter(|change| change.aspect == Aspect::Description).count();
+    let descriptions = if described > 0 { format!(", {}", count(described, "description")) } else { String::new() };
+    format!("{breaking} breaking, {} safe{descriptions}", changes.len() - breaking - described)
+}
+
+/// The breaking changes, in a few rows.
+pub(super) fn folded(changes: &[SchemaChange], has_versions: bool) -> Vec<Line> {
+    let breaking: Vec<_> = changes.iter().filter(|change| change.effect == Compatibility::Breaking).collect();
     let groups = grouped(&breaking);
-    lines.extend(groups.iter().take(MOST_ROWS).map(|(change, alike)| row(change, Some(*alike), has_versions)));
+    let rows = groups.iter().take(MOST_ROWS).map(|(change, alike)| row(change, Some(*alike), has_versions));
     let hidden: usize = groups.iter().skip(MOST_ROWS).map(|(_, alike)| alike + 1).sum();
-    lines.extend(
-        (hidden > 0).then(|| Line::new(Role::Dim, format!("    and {}", count(hidden, "more breaking change")))),
-    );
-    lines
+    let more = (hidden > 0).then(|| Line::new(Role::Dim, format!("    and {}", count(hidden, "more breaking change"))));
+    rows.chain(more).collect()
 }
 
 /// The first of each run of like changes, and how many follow it. The more there are, the looser the likeness.

@@ -6,6 +6,7 @@ pub mod fields;
 pub mod findings;
 pub mod logs;
 pub mod markdown;
+pub mod release;
 pub mod review;
 mod text;
 pub mod timeline;

@@ -1,12 +1,15 @@
 //! A write's review, what was written, and what became of it.
 
 use super::diff::{self, Layout};
+use super::release::{self, ReleasePart};
 use super::{Line, Role, count};
 use crate::analysis::diagnose::Recovery;
 use crate::analysis::plan::{Action, Again, Persistence, Review, Undoable, WriteStep, Written, some_of};
 
 /// A new object's content is its manifest over again, so only its start is shown among many objects.
 const MOST_CREATED_LINES: usize = 12;
+/// More than these get a summary.
+const FEW_OBJECTS: usize = 2;
 
 /// Where a write is made from. Only the UI outlasts its write.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +19,11 @@ pub enum Run {
 }
 
 pub fn review(review: &Review, run: Run) -> Vec<Line> {
+    // The UI has no way to unfold, so it folds only among many objects.
+    folded_unless(run == Run::Ui && review.effective().count() == 1, review, run)
+}
+
+pub fn folded_unless(unfolded: bool, review: &Review, run: Run) -> Vec<Line> {
     let heading =
         Line::new(Role::Heading, &review.title).and(Role::Plain, " in context ").and(Role::Strong, &review.context);
     let mut lines = vec![heading.and(Role::Dim, format!(" ({})", review.server)).hanging(2)];
@@ -34,13 +42,26 @@ pub fn review(review: &Review, run: Run) -> Vec<Line> {
             format!("It would lose data that you did not name, in {}.", count(losses, "place")),
         ));
     }
-    for step in review
-        .steps
-        .iter()
-        .filter(|step| step.action != Action::Unchanged || !step.cautions.is_empty() || review.steps.len() == 1)
+    let is_shown =
+        |step: &&WriteStep| step.action != Action::Unchanged || !step.cautions.is_empty() || review.steps.len() == 1;
+    let mut steps: Vec<_> = review.steps.iter().filter(is_shown).collect();
+    if effective > FEW_OBJECTS && review.effective().all(|step| matches!(step.action, Action::Create | Action::Change))
     {
+        let fate = |step: &WriteStep| match step.action {
+            _ if !step.losses.is_empty() => "with a loss",
+            _ if !step.conflicts.is_empty() => "in conflict",
+            Action::Create => "new",
+            _ => "changed",
+        };
+        lines.extend(release::summary(review.effective().map(|step| (step.object.key(), fate(step)))));
+        lines.push(Line::prose(Role::Dim, "Shown by importance, and not in the order of writing."));
+        steps.sort_by_key(|step| {
+            (step.losses.is_empty() && step.conflicts.is_empty(), ReleasePart::of(&step.object.key().kind))
+        });
+    }
+    for step in steps {
         lines.push(Line::blank());
-        lines.extend(self::step(step, effective > 1));
+        lines.extend(self::step(step, effective > 1, unfolded));
     }
     lines.push(Line::blank());
     let unchanged = review.steps.len() - effective;
@@ -58,7 +79,7 @@ pub fn review(review: &Review, run: Run) -> Vec<Line> {
     lines
 }
 
-fn step(step: &WriteStep, is_one_of_many: bool) -> Vec<Line> {
+fn step(step: &WriteStep, is_one_of_many: bool, unfolded: bool) -> Vec<Line> {
     let (role, verb) = match step.action {
         Action::Unchanged => (Role::Dim, "unchanged"),
         Action::Change => (Role::Info, "change"),
@@ -90,7 +111,7 @@ fn step(step: &WriteStep, is_one_of_many: bool) -> Vec<Line> {
     let notes = step.notes.iter().filter(|_| step.action != Action::Unchanged);
     lines.extend(notes.map(|text| labelled(Role::Dim, "Note", text)));
     let mut changes = diff::changes(&step.object.key(), &step.changes, Layout::Unified);
-    if is_one_of_many && step.action == Action::Create && changes.len() > MOST_CREATED_LINES {
+    if !unfolded && is_one_of_many && step.action == Action::Create && changes.len() > MOST_CREATED_LINES {
         let more = changes.split_off(MOST_CREATED_LINES).len();
         changes.push(Line::new(Role::Dim, format!("  and {} of its manifest", count(more, "more line"))));
     }

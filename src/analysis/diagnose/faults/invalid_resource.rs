@@ -41,7 +41,8 @@ impl Rule for InvalidResource {
                 let summary = format!("{} would be invalid under the CRD in {}", hit.names(), incoming.source);
                 let next =
                     format!("change {} before the CRD is applied: the server will not check it then", violation.path);
-                findings.push(finding(analysis, hit, violation, incoming.severity(), summary, next));
+                let finding = finding(analysis, hit, violation, incoming.severity(), summary, next);
+                findings.push(finding.blocking(analysis.applying(incoming)));
             }
         }
         for (violation, hit) in causes(analysis.asked().map(|it| (it.object.reference(), &*it.inspection.violations))) {

@@ -46,7 +46,8 @@ impl Rule for PrunedField {
             let next = "save or move these values first: reads hide them at once, and the next write erases them";
             // An operator writes its status afresh.
             let severity = if fields.is_only_status() { analysis.latent() } else { incoming.severity() };
-            findings.extend(fields.finding(analysis, severity, summary, next.to_owned()));
+            let finding = fields.finding(analysis, severity, summary, next.to_owned());
+            findings.extend(finding.map(|finding| finding.blocking(analysis.applying(incoming))));
         }
         findings.extend(lossy_versions(analysis));
         findings

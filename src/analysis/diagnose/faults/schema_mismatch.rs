@@ -1,13 +1,15 @@
 //! `schema-mismatch`: the installed CRD is not the one that a writer, a release or a manifest was made for.
 
+use std::sync::Arc;
+
 use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, Sighting, errors, liveness};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::drift::{CrdAnalysis, Flag, Hit, Incoming, check_first, enclosing_fields, flags};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, ReadFrom, Severity, listed};
-use crate::analysis::store::Gap;
+use crate::analysis::store::{Gap, Query};
 use crate::analysis::{definitions, drift};
-use crate::model::object::{GroupKind, Object};
+use crate::model::object::{GroupKind, Object, text};
 use crate::model::refusal::{FieldError, FieldProblem};
 use crate::model::schema::{Aspect, Compatibility, SchemaChange, Type, Violation, ViolationKind};
 
@@ -122,10 +124,12 @@ fn outdated_for_manifests(analysis: &CrdAnalysis, incoming: &Incoming) -> Option
 }
 
 fn differs(analysis: &CrdAnalysis, incoming: &Incoming) -> Option<Finding> {
-    // Other rules speak of versions and of conversion, and say whom they hit.
+    // Other rules speak of versions, of conversion and of ignored fields, and say whom they hit.
     let is_of_note = |change: &&SchemaChange| match change.aspect {
         _ if !incoming.is_file => change.extends(),
-        Aspect::Version | Aspect::Conversion => change.effect == Compatibility::Breaking && analysis.is_survey(),
+        Aspect::Version | Aspect::Conversion | Aspect::Ignored => {
+            change.effect == Compatibility::Breaking && analysis.is_survey()
+        }
         _ => change.effect == Compatibility::Breaking,
     };
     let changes: Vec<_> = incoming.changes.iter().filter(is_of_note).collect();
@@ -147,11 +151,18 @@ fn differs(analysis: &CrdAnalysis, incoming: &Incoming) -> Option<Finding> {
         let next = "that takes a new CRD, and deleting this one deletes its resources: save them first".to_owned();
         (Severity::Error, format!("The server will refuse CRD {name} from {source}: {first}"), next)
     } else {
-        // A new type breaks every client that was written for the old one, whatever is stored.
-        let is_grave = changes.iter().any(|change| matches!(change.aspect, Aspect::Type | Aspect::Subresource));
-        let summary = format!("The CRD in {source} has a breaking change: {first}{others}");
-        let next = "update the manifests and clients that rely on what changes".to_owned();
-        (if is_grave { Severity::Warning } else { analysis.latent() }, summary, next)
+        // Other rules name the resources that a change of schema hits.
+        let (severity, change) = match changes.iter().find(|change| is_subresource_in_use(analysis, change)) {
+            Some(change) => (Severity::Warning, change),
+            None if analysis.gap.as_ref().is_some_and(|gap| gap.failure().is_some()) => (Severity::Warning, first),
+            None => (Severity::Info, first),
+        };
+        let summary = format!("The CRD in {source} has a breaking change: {change}{others}");
+        let next = match severity {
+            Severity::Info => "check any manifest or client outside this cluster that relies on what changes",
+            _ => "update the manifests and clients that rely on what changes",
+        };
+        (severity, summary, next.to_owned())
     };
     let named = changes.iter().filter(|change| !incoming.is_file || change.aspect == first.aspect);
     Some(Finding {
@@ -164,6 +175,22 @@ fn differs(analysis: &CrdAnalysis, incoming: &Incoming) -> Option<Finding> {
         fix: incoming.harmless_upgrade(),
         ..Finding::new(CODE, severity, analysis.reference(), summary, next)
     })
+}
+
+/// Whether a change takes away a subresource through which a status is written, or an autoscaler works.
+fn is_subresource_in_use(analysis: &CrdAnalysis, change: &SchemaChange) -> bool {
+    let (Aspect::Subresource, Some(name), Some(old)) = (change.aspect, &change.version, &analysis.installed) else {
+        return false;
+    };
+    let new = analysis.due().find_map(|(_, incoming)| incoming.crd.version(name));
+    let Some((before, after)) = old.version(name).zip(new) else { return false };
+    let scales_it = |scaler: &Arc<Object>| {
+        let target = &scaler.value()["spec"]["scaleTargetRef"];
+        GroupKind::of(text(&target["apiVersion"]), text(&target["kind"])) == definitions::kind_of(old)
+    };
+    let scalers = || analysis.view.sweep(Query::new(GroupKind::new("autoscaling", "HorizontalPodAutoscaler"), None));
+    before.status_subresource && !after.status_subresource && !analysis.examined.is_empty()
+        || before.scale.is_some() && after.scale.is_none() && scalers().objects.iter().any(scales_it)
 }
 
 fn non_structural(analysis: &CrdAnalysis) -> Option<Finding> {

@@ -3,7 +3,7 @@
 use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::drift::CrdAnalysis;
-use crate::analysis::finding::{Code, Evidence, Finding, Goal, ReadFrom, Severity, listed};
+use crate::analysis::finding::{Code, Evidence, Finding, ReadFrom, Severity, listed};
 use crate::analysis::plan::Repair;
 use crate::analysis::store::Query;
 use crate::model::fields::FieldPath;
@@ -97,8 +97,7 @@ fn blocked(analysis: &CrdAnalysis, crd: &Crd) -> Vec<Finding> {
                 (format!("first install a release that has {versions} and stores a newer version, then migrate"), None)
             }
         };
-        // Nobody has asked to apply a chart's CRD.
-        let blocks = Vec::from_iter(incoming.is_file.then(|| Goal::Write(analysis.reference().key())));
+        let blocks = Vec::from_iter(analysis.applying(incoming));
         Some(Finding { fix, blocks, ..finding(analysis, crd, incoming.severity(), summary, next) })
     });
     blocked.collect()

@@ -73,7 +73,7 @@ impl Rule for VersionNotServed {
                 let strands =
                     others.any(|resource| resource.inspection.authors().any(|writer| writer.version == version));
                 let severity = if is_removed || strands { Severity::Warning } else { analysis.latent() };
-                let blocked = hit.writes();
+                let blocked = hit.writes().into_iter().chain(analysis.applying(incoming));
                 findings.push(hit.finding(analysis, CODE, severity, summary, next).blocking(blocked));
             }
         }
@@ -192,7 +192,10 @@ fn unserved_manifests(view: &View, manifests: &Manifests) -> Vec<Finding> {
         by_version.entry((&manifest.key.kind, manifest.reference().api_version)).or_default().push(manifest);
     }
     let findings = by_version.into_iter().filter_map(|((kind, api_version), manifests)| {
-        let served: Vec<_> = match (release.get(kind), view.catalog().get(kind)) {
+        // Helm looks up the kinds of all its templates before it writes any, be it their CRD.
+        let is_needed_first = manifests.iter().any(|manifest| manifest.is_template());
+        let defined = release.get(kind).filter(|_| !is_needed_first);
+        let served: Vec<_> = match (defined, view.catalog().get(kind)) {
             (Some(crd), _) => crd.served_versions().map(|version| version.name.clone()).collect(),
             // A dump knows only the versions that it holds.
             _ if view.catalog().is_partial() || view.catalog().broken().contains_key(&*kind.group) => return None,
@@ -204,10 +207,11 @@ fn unserved_manifests(view: &View, manifests: &Manifests) -> Vec<Finding> {
             return None;
         }
         let hit = Hit { objects: manifests.iter().map(|manifest| manifest.reference()).collect(), ..Hit::default() };
-        let whose = if release.contains_key(kind) { "the release's CRD" } else { "this cluster" };
+        let whose = if defined.is_some() { "the release's CRD" } else { "this cluster" };
         let summary = format!("{} is written as {api_version}, which {whose} does not serve", hit.names());
         let moved = view.catalog().resources().iter().find(|it| it.kind.kind == kind.kind && kind.is_built_in());
         let next = match (served.first(), moved) {
+            _ if is_needed_first && release.contains_key(kind) => "apply the chart's CRD before the upgrade".to_owned(),
             (Some(version), _) => format!("use {}, or a release that does", kind.api_version(version)),
             (None, Some(moved)) => format!("use {}, or a release that does", moved.kind.api_version(moved.version())),
             (None, None) if kind.is_built_in() => "use a release that does without this kind".to_owned(),

@@ -129,6 +129,9 @@ impl Changes {
     fn subresources(&mut self, old: &CrdVersion, new: &CrdVersion) {
         let mut note = |effect, detail: &str| self.note(effect, Aspect::Subresource, detail);
         match (old.status_subresource, new.status_subresource) {
+            (false, true) if old.schema.as_ref().is_some_and(|schema| schema.field("status").is_none()) => {
+                note(Safe, "gets the status subresource");
+            }
             (false, true) => note(Breaking, "gets the status subresource: writes to the object no longer set status"),
             (true, false) => note(Breaking, "loses the status subresource: writes to /status fail"),
             _ => {}

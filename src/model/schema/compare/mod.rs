@@ -6,6 +6,7 @@ mod schemas;
 use std::fmt;
 
 use serde::Serialize;
+use serde_json::Value;
 
 pub use crds::compare_crds;
 pub(super) use schemas::compare_schemas;
@@ -38,6 +39,8 @@ pub enum Aspect {
     Subresource,
     Type,
     FieldRemoved,
+    /// The description says that the field no longer does anything.
+    Ignored,
     /// Whether unknown fields are kept.
     Pruning,
     Required,
@@ -111,6 +114,26 @@ impl SchemaPath {
         let field =
             |step: &SchemaStep| if let SchemaStep::Field(name) = step { Some(Segment::field(name)) } else { None };
         self.0.iter().map_while(field).collect()
+    }
+
+    /// The fields of an object that stand at this place.
+    pub fn fields_in(&self, object: &Value) -> Vec<FieldPath> {
+        let mut found = vec![(FieldPath::root(), object)];
+        for step in &self.0 {
+            for (path, value) in std::mem::take(&mut found) {
+                match (step, value) {
+                    (SchemaStep::Field(name), _) => found.extend(value.get(name).map(|it| (path.field(name), it))),
+                    (SchemaStep::Values, Value::Object(map)) => {
+                        found.extend(map.iter().map(|(name, it)| (path.field(name), it)))
+                    }
+                    (SchemaStep::Items, Value::Array(items)) => {
+                        found.extend(items.iter().enumerate().map(|(at, it)| (path.child(Segment::Index(at)), it)));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        found.into_iter().map(|(path, _)| path).collect()
     }
 
     /// Whether a field of an object is at or below this place.

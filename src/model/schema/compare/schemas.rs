@@ -59,7 +59,10 @@ impl SchemaWalk {
         self.logic(old, new);
         self.ownership(old, new);
         self.absence(old, new);
-        if old.description_hash != new.description_hash {
+        if let (None, Some(sentence)) = (&old.ignored, &new.ignored) {
+            let words: Vec<_> = sentence.split_whitespace().collect();
+            self.note(Breaking, Aspect::Ignored, format!("is now described as: {}", words.join(" ")));
+        } else if old.description_hash != new.description_hash {
             self.note(Safe, Aspect::Description, "has a new description");
         }
         if let (Some(old), Some(new)) = (&old.items, &new.items) {

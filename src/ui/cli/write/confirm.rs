@@ -41,6 +41,9 @@ pub(in crate::ui::cli) struct Answers {
     /// Write even if that loses data which you did not name
     #[arg(long, global = true)]
     pub force: bool,
+    /// Show every line in the review, with no CRD or new object folded
+    #[arg(long, global = true)]
+    pub all_changes: bool,
     /// How long to watch whether the write holds [default: 3s if an operator may revert it]
     #[arg(long, global = true, value_name = "DURATION", value_parser = crate::io::cluster::Flags::duration)]
     pub watch_after: Option<Duration>,
@@ -113,7 +116,12 @@ async fn review_and_commit(
         account.is_operated |= review.effective().any(|step| step.is_operated || !step.object.key().kind.is_built_in());
         let hints = review.offers.iter().filter_map(|offer| hint(offer, &flags));
         let hints = hints.map(|hint| Line::new(Role::Dim, "Or          ").and(Role::Plain, hint).hanging(12));
-        account.say(present::review::review(review, Run::Command).into_iter().chain(hints).collect())?;
+        account.say(
+            present::review::folded_unless(answers.all_changes, review, Run::Command)
+                .into_iter()
+                .chain(hints)
+                .collect(),
+        )?;
         let so_far = if account.written.is_empty() { "nothing was written" } else { "nothing more was written" };
         let Some(consent) = ask(review, answers).await.map_err(|error| anyhow!("{so_far}: {error}"))? else {
             return Ok(());

@@ -7,14 +7,18 @@ mod keys;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use self::finding::finding;
+use crate::analysis::desired::Manifest;
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::{Context, Scope, facts};
 use crate::analysis::family::{Family, Link, Need, pod_spec_path};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, ReadFrom, Severity};
 use crate::analysis::{desired, family};
 use crate::model::fields::{FieldPath, Segment};
-use crate::model::object::{GroupKind, Object, ObjectKey, ObjectRef, PodProblem, State, items};
+use crate::model::object::{GroupKind, Object, ObjectKey, ObjectRef, PodProblem, State, items, text};
+use crate::model::text::names_in;
 
 pub const CODE: Code = Code("missing-reference");
 
@@ -202,10 +206,7 @@ fn in_release(context: &Context, absences: &mut Absences) {
         if pod_spec_path(&manifest.key.kind).is_none() && !manifest.key.kind.is_binding() {
             continue;
         }
-        let placed = context
-            .view
-            .memo(manifest.stamp, || Object::from_value(&desired::clean(&manifest.value, &manifest.key)).ok());
-        let needs = placed.iter().flat_map(|object| family::needs_of(context.view, object));
+        let needs = needs(context, manifest).into_iter();
         for (key, need) in needs.filter(|(key, need)| !need.optional && manifests.get(key).is_none()) {
             let is_given = key.kind.is("", "ServiceAccount") && &*key.name == "default";
             if !is_given && context.view.get_metadata(&key).is_absent() {
@@ -223,20 +224,33 @@ fn in_release(context: &Context, absences: &mut Absences) {
     }
 }
 
-/// Whether a resource or Job of the release names the object, as a Certificate names the Secret that it makes.
+/// Whether the release names the object as a Certificate names the Secret that it makes: in a resource, an annotation,
+/// a role, or the arguments of a program that can start without it.
 fn is_output(context: &Context, key: &ObjectKey) -> bool {
-    context.inputs.manifests.iter().any(|maker| {
-        let arguments = || {
-            items(&maker.value["spec"]["template"]["spec"]["containers"])
-                .iter()
-                .map(|one| one["args"].to_string())
-                .collect()
-        };
-        let spec: String = match maker.key.kind.is_built_in() {
-            false => format!("{} {}", maker.key.name, maker.value["spec"]),
-            true if maker.key.kind == GroupKind::new("batch", "Job") => arguments(),
-            true => return false,
-        };
-        spec.contains(&*key.name)
+    context.inputs.manifests.iter().filter(|maker| maker.key.kind != GroupKind::crd()).any(|maker| {
+        let mut places = vec![&maker.value["metadata"]["annotations"]];
+        places.extend(
+            items(&maker.value["rules"]).iter().filter(|rule| may_write(rule)).map(|rule| &rule["resourceNames"]),
+        );
+        if let Some(pod) = pod_spec_path(&maker.key.kind).and_then(|path| path.get(&maker.value)) {
+            if needs(context, maker).iter().any(|(needed, need)| needed == key && !need.optional) {
+                return false;
+            }
+            let containers = items(&pod["containers"]).iter().chain(items(&pod["initContainers"]));
+            places.extend(containers.flat_map(|one| [&one["command"], &one["args"], &one["env"]]));
+        } else if !maker.key.kind.is_built_in() {
+            places.extend([&maker.value["metadata"]["name"], &maker.value["spec"]]);
+        }
+        places.iter().any(|place| names_in(&place.to_string()).any(|word| *word == *key.name))
     })
+}
+
+fn may_write(rule: &Value) -> bool {
+    items(&rule["verbs"]).iter().any(|verb| matches!(text(verb), "create" | "update" | "patch" | "*"))
+}
+
+fn needs(context: &Context, manifest: &Manifest) -> Vec<(ObjectKey, Need)> {
+    let placed =
+        context.view.memo(manifest.stamp, || Object::from_value(&desired::clean(&manifest.value, &manifest.key)).ok());
+    placed.iter().flat_map(|object| family::needs_of(context.view, object)).collect()
 }

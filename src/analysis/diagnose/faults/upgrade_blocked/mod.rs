@@ -1,12 +1,18 @@
 //! `upgrade-blocked`: the operator's own upgrade cannot finish, or will not work once it has.
 
+mod crds;
 mod helm;
+mod kinds;
+mod objects;
 mod olm;
 mod rights;
 
+use crate::analysis::desired::Manifests;
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::faults::{Manual, Rule};
+use crate::analysis::drift::{CrdAnalysis, deleted};
 use crate::analysis::finding::{Code, Finding};
+use crate::analysis::store::View;
 
 pub const CODE: Code = Code("upgrade-blocked");
 
@@ -20,7 +26,9 @@ impl Rule for UpgradeBlocked {
             found: "From a Helm revision that failed, or that has been pending for 10 minutes. From what OLM says in a \
                 ClusterServiceVersion, InstallPlan, Subscription, OperatorCondition or ClusterExtension. From a \
                 bundle that has been unpacking for 20 minutes, and from a namespace without exactly one \
-                OperatorGroup. With `-f`, from a release that takes away a right which is in use.",
+                OperatorGroup. With `-f` or `--chart`, from [what a release takes away](upgrades.md): a kind that has \
+                resources, a right, a field or an object that is in use. From a chart's CRDs that Helm would leave \
+                behind.",
             action: "Remove the cause that the finding quotes, and upgrade again or go back. `F` approves an \
                 InstallPlan.",
         }
@@ -28,5 +36,22 @@ impl Rule for UpgradeBlocked {
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
         [olm::find(context), helm::find(context), rights::find(context)].concat()
+    }
+
+    fn in_crd(&self, analysis: &CrdAnalysis) -> Vec<Finding> {
+        let files = analysis.due().filter(|(_, incoming)| incoming.is_file);
+        files.flat_map(|(_, incoming)| crds::ignored_fields(analysis, incoming)).collect()
+    }
+
+    fn in_manifests(&self, view: &View, manifests: &Manifests) -> Vec<Finding> {
+        if manifests.is_empty() {
+            return Vec::new();
+        }
+        let deleted = deleted(view, manifests);
+        let mut findings = objects::deletions(view, manifests, &deleted);
+        findings.extend(objects::foreign(view, manifests));
+        findings.extend(kinds::find(view, manifests, &deleted));
+        findings.extend(crds::left_behind(view, manifests));
+        findings
     }
 }

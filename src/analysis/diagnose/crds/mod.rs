@@ -1,16 +1,18 @@
 //! The drift of whole CRDs, for `crds` and the CRD tab.
 
+pub(super) mod gate;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::analysis::desired::Manifests;
-use crate::analysis::diagnose::faults::{RULES, write_refused};
+use crate::analysis::diagnose::faults::{RULES, version_not_served, write_refused};
 use crate::analysis::diagnose::words;
 use crate::analysis::drift;
 use crate::analysis::drift::{Candidates, CrdAnalysis, Incoming, Purpose};
-use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::finding::{Finding, Goal, Severity};
 use crate::analysis::store::{Gap, Query, Unchecked, View};
 use crate::model::object::GroupKind;
 use crate::model::schema::Crd;
@@ -67,15 +69,20 @@ pub fn survey(view: &View, name: Option<&str>, manifests: &Manifests, namespace:
     let open: Vec<_> = crds.iter().filter(|report| !is_foreseen(report)).map(|report| report.name.as_str()).collect();
     for refused in write_refused::of_crds(view, manifests, &open) {
         if let Some(report) = crds.iter_mut().find(|report| *report.name == *refused.object.name) {
-            report.findings.insert(0, words::punctuated(refused));
+            let write = Goal::Write(refused.object.key());
+            report.findings.insert(0, words::punctuated(refused.blocking([write])));
         }
+    }
+
+    for report in crds.iter_mut().filter(|_| !manifests.is_empty()) {
+        report.findings.iter_mut().for_each(|finding| gate::weigh(view, manifests, finding));
     }
 
     let mut unserved = gravest_first(RULES.iter().flat_map(|rule| rule.in_manifests(view, manifests)));
     unserved.retain_mut(|finding| {
         let kind = finding.object.key().kind;
         // Its schema was compared all the same, and that is what was asked for.
-        if kind == GroupKind::crd() {
+        if kind == GroupKind::crd() && finding.code == version_not_served::CODE {
             finding.severity = Severity::Info;
         }
         name.is_none() && (kind == GroupKind::crd() || !kind.is_built_in())

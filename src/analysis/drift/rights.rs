@@ -1,0 +1,135 @@
+//! What RBAC lets ServiceAccounts do, before a release and after it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::analysis::desired;
+use crate::analysis::manifests::Manifests;
+use crate::analysis::store::{Gap, Query, Resource, View};
+use crate::model::object::{Binding, GroupKind, Object, ObjectKey, Selector, items, text};
+
+const KINDS: [&str; 4] = ["ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding"];
+
+pub struct RightsChange {
+    pub before: AccountRights,
+    pub after: AccountRights,
+    /// The accounts whose roles or bindings the release writes or deletes.
+    pub accounts: BTreeSet<ObjectKey>,
+}
+
+impl RightsChange {
+    /// None if the release has no roles or bindings, or if the cluster's cannot be read.
+    pub fn of(view: &View, manifests: &Manifests, deleted: &[Arc<Object>]) -> Option<Self> {
+        let is_rbac = |key: &&ObjectKey| *key.kind.group == *GroupKind::rbac("Role").group;
+        let keys = manifests.iter().map(|manifest| &manifest.key).chain(deleted.iter().map(|object| &object.key));
+        let touched: BTreeSet<_> = keys.filter(is_rbac).collect();
+        touched.first()?;
+        let listings = KINDS.map(|kind| view.sweep(Query::new(GroupKind::rbac(kind), None)));
+        if listings.iter().any(|listing| listing.gap.as_ref().is_some_and(|gap| *gap != Gap::NotHeld)) {
+            return None;
+        }
+        let live = listings.into_iter().flat_map(|listing| listing.objects);
+        let before: BTreeMap<_, _> = live.map(|object| (object.key.clone(), object)).collect();
+        let mut after = before.clone();
+        for key in &touched {
+            let written = manifests.get(key).and_then(|it| Object::from_value(&desired::clean(&it.value, key)).ok());
+            match written {
+                Some(object) => after.insert(object.key.clone(), object.into()),
+                None => after.remove(*key),
+            };
+        }
+        let (before, after) = (AccountRights::new(view, before), AccountRights::new(view, after));
+        let bindings = before.bindings.iter().chain(&after.bindings);
+        let changed = bindings.filter(|(key, binding)| touched.contains(key) || touched.contains(&binding.role));
+        let accounts = changed.flat_map(|(_, binding)| binding.accounts.clone()).collect();
+        Some(Self { before, after, accounts })
+    }
+
+    /// The rules of all those accounts together, before and after.
+    pub fn of_release(&self) -> (Vec<BoundRule>, Vec<BoundRule>) {
+        let is_meant = |account: &ObjectKey| self.accounts.contains(account);
+        (self.before.rules(is_meant), self.after.rules(is_meant))
+    }
+}
+
+pub struct AccountRights {
+    objects: BTreeMap<ObjectKey, Arc<Object>>,
+    bindings: Vec<(ObjectKey, Arc<Binding>)>,
+}
+
+/// One rule, as a binding gives it to an account.
+pub struct BoundRule {
+    pub role: ObjectKey,
+    pub binding: ObjectKey,
+    rule: Value,
+}
+
+impl AccountRights {
+    fn new(view: &View, objects: BTreeMap<ObjectKey, Arc<Object>>) -> Self {
+        let read = |object: &Arc<Object>| view.memo((&object.key, object.content_stamp()), || Binding::of(object));
+        let bindings = objects.values().filter(|object| object.kind().is_binding());
+        Self { bindings: bindings.map(|object| (object.key.clone(), read(object))).collect(), objects }
+    }
+
+    /// The rules of these accounts together.
+    pub fn rules(&self, is_meant: impl Fn(&ObjectKey) -> bool) -> Vec<BoundRule> {
+        let mut rules = Vec::new();
+        for (key, binding) in self.bindings.iter().filter(|(_, binding)| binding.accounts.iter().any(&is_meant)) {
+            for (role, value) in self.parts(&binding.role) {
+                let bound = |rule: &Value| BoundRule { role: role.clone(), binding: key.clone(), rule: rule.clone() };
+                rules.extend(items(&value["rules"]).iter().map(bound));
+            }
+        }
+        rules
+    }
+
+    /// The role itself, or the roles that it aggregates.
+    fn parts(&self, role: &ObjectKey) -> Vec<(ObjectKey, Value)> {
+        let Some(value) = self.objects.get(role).map(|object| object.value()) else { return Vec::new() };
+        let selectors = items(&value["aggregationRule"]["clusterRoleSelectors"]);
+        if selectors.is_empty() {
+            return vec![(role.clone(), value)];
+        }
+        let selectors: Vec<_> = selectors.iter().map(Selector::from_value).collect();
+        let others = self.objects.values().filter(|other| other.key.kind == role.kind && other.key != *role);
+        let parts = others.filter(|other| selectors.iter().any(|selector| selector.matches(other)));
+        parts.map(|part| (part.key.clone(), part.value())).collect()
+    }
+}
+
+impl BoundRule {
+    /// Whether it allows one of these verbs on an object. `resource` is its kind's plural, or a subresource.
+    pub fn allows(&self, verbs: &[&str], resource: &str, object: &ObjectKey) -> bool {
+        (self.binding.namespace.is_none() || self.binding.namespace == object.namespace)
+            && (self.lists("apiGroups", &object.kind.group) || self.lists("apiGroups", "*"))
+            && (items(&self.rule["resourceNames"]).is_empty() || self.lists("resourceNames", &object.name))
+            && self.covers(verbs, resource)
+    }
+
+    /// Whether it allows one of these verbs somewhere, and names the group. A rule for every group says nothing about any one.
+    pub fn names(&self, verbs: &[&str], group: &str, resource: &str) -> bool {
+        self.lists("apiGroups", group) && self.covers(verbs, resource)
+    }
+
+    /// Whether it lets the status of a kind be written, as only its operator's rules do.
+    pub fn operates(&self, kind: &Resource) -> bool {
+        self.names(&["update", "patch"], &kind.kind.group, &format!("{}/status", kind.plural))
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &str> {
+        items(&self.rule["apiGroups"]).iter().map(text)
+    }
+
+    fn covers(&self, verbs: &[&str], resource: &str) -> bool {
+        let of_any_kind = resource.split_once('/').map(|(_, subresource)| format!("*/{subresource}"));
+        let mut spellings = [resource, "*"].into_iter().chain(of_any_kind.as_deref());
+        verbs.iter().chain(&["*"]).any(|verb| self.lists("verbs", verb))
+            && spellings.any(|it| self.lists("resources", it))
+    }
+
+    fn lists(&self, field: &str, name: &str) -> bool {
+        items(&self.rule[field]).iter().any(|listed| listed == name)
+    }
+}
