@@ -69,7 +69,7 @@ pub struct Manifest {
     pub line: usize,
     /// Changes whenever the value does.
     pub stamp: u64,
-    chart: Option<ChartOrigin>,
+    pub chart: Option<ChartOrigin>,
 }
 
 impl Manifest {
@@ -78,19 +78,9 @@ impl Manifest {
         if self.chart.is_some() { self.file.to_string() } else { format!("{}:{}", self.file, self.line) }
     }
 
-    /// The events at which Helm runs it.
-    pub fn hook(&self) -> Option<&str> {
-        self.value["metadata"]["annotations"]["helm.sh/hook"].as_str()
-    }
-
     /// Whether it is in a chart's `crds/`, which `helm upgrade` never applies.
     pub fn is_in_crds_folder(&self) -> bool {
         self.chart.as_ref().is_some_and(|chart| chart.is_in_crds_folder)
-    }
-
-    /// Whether it is one of the objects that a chart's release consists of.
-    pub fn is_template(&self) -> bool {
-        self.chart.is_some() && !self.is_in_crds_folder() && self.hook().is_none()
     }
 
     pub fn reference(&self) -> ObjectRef {

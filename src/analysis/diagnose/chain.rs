@@ -30,7 +30,7 @@ pub(super) fn build(context: &Context, mut findings: Vec<Finding>) -> Vec<Findin
         let afterwards: Vec<_> = root.chain().skip(1).filter_map(|(_, effect)| effect.afterwards.clone()).collect();
         root.next = [vec![root.next.clone()], afterwards].concat().join("\n");
         if is_gate {
-            gate::weigh(context.view, &context.inputs.manifests, root);
+            gate::weigh(&context.inputs.manifests, root);
         }
     }
     let is_aside = aside(context, &roots);

@@ -18,8 +18,8 @@ pub use flags::{Flag, flags};
 pub use hit::{Hit, enclosing_fields};
 pub use incoming::{Candidates, Incoming, crds_in, is_due, names_in};
 pub use inspect::{LossCause, Lossy, Witness};
-pub use release::{ReleaseSettings, deleted, deployed, is_nearly_all};
-pub use rights::{BoundRule, RightsChange};
+pub use release::{ReleaseSettings, deleted, deployed, hook_events, is_nearly_all, is_template, unowned};
+pub use rights::{BoundRule, RightsChange, account_of};
 
 use crate::analysis::definitions::{crd_name, kind_of, parsed};
 use crate::analysis::desired::Manifests;

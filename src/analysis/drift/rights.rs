@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::analysis::desired;
-use crate::analysis::manifests::Manifests;
+use crate::analysis::manifests::{Manifest, Manifests};
 use crate::analysis::store::{Gap, Query, Resource, View};
 use crate::model::object::{Binding, GroupKind, Object, ObjectKey, Selector, items, text};
 
@@ -15,17 +15,20 @@ const KINDS: [&str; 4] = ["ClusterRole", "Role", "ClusterRoleBinding", "RoleBind
 pub struct RightsChange {
     pub before: AccountRights,
     pub after: AccountRights,
-    /// The accounts whose roles or bindings the release writes or deletes.
+    /// The accounts whose roles or bindings the release writes or deletes, and those that its workloads leave.
     pub accounts: BTreeSet<ObjectKey>,
 }
 
 impl RightsChange {
-    /// None if the release has no roles or bindings, or if the cluster's cannot be read.
+    /// None if the release changes nobody's rights, or if the cluster's roles and bindings cannot be read.
     pub fn of(view: &View, manifests: &Manifests, deleted: &[Arc<Object>]) -> Option<Self> {
         let is_rbac = |key: &&ObjectKey| *key.kind.group == *GroupKind::rbac("Role").group;
         let keys = manifests.iter().map(|manifest| &manifest.key).chain(deleted.iter().map(|object| &object.key));
         let touched: BTreeSet<_> = keys.filter(is_rbac).collect();
-        touched.first()?;
+        let moved: BTreeSet<_> = manifests.iter().filter_map(|manifest| left_account(view, manifest)).collect();
+        if touched.is_empty() && moved.is_empty() {
+            return None;
+        }
         let listings = KINDS.map(|kind| view.sweep(Query::new(GroupKind::rbac(kind), None)));
         if listings.iter().any(|listing| listing.gap.as_ref().is_some_and(|gap| *gap != Gap::NotHeld)) {
             return None;
@@ -43,7 +46,7 @@ impl RightsChange {
         let (before, after) = (AccountRights::new(view, before), AccountRights::new(view, after));
         let bindings = before.bindings.iter().chain(&after.bindings);
         let changed = bindings.filter(|(key, binding)| touched.contains(key) || touched.contains(&binding.role));
-        let accounts = changed.flat_map(|(_, binding)| binding.accounts.clone()).collect();
+        let accounts = changed.flat_map(|(_, binding)| binding.accounts.clone()).chain(moved).collect();
         Some(Self { before, after, accounts })
     }
 
@@ -52,6 +55,21 @@ impl RightsChange {
         let is_meant = |account: &ObjectKey| self.accounts.contains(account);
         (self.before.rules(is_meant), self.after.rules(is_meant))
     }
+}
+
+/// The account that a workload runs as.
+pub fn account_of(workload: &Value, namespace: Option<&str>) -> ObjectKey {
+    let pod = &workload["spec"]["template"]["spec"];
+    let name =
+        ["serviceAccountName", "serviceAccount"].map(|field| text(&pod[field])).into_iter().find(|it| !it.is_empty());
+    ObjectKey::new(GroupKind::core("ServiceAccount"), namespace, name.unwrap_or("default"))
+}
+
+/// The account that a workload runs as today, if its manifest names another.
+fn left_account(view: &View, manifest: &Manifest) -> Option<ObjectKey> {
+    let live = manifest.key.kind.is_workload().then(|| view.get(&manifest.key).found())??;
+    let account = account_of(&live.value(), live.namespace());
+    (account != account_of(&manifest.value, live.namespace())).then_some(account)
 }
 
 pub struct AccountRights {

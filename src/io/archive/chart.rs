@@ -10,11 +10,11 @@ use std::thread;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::prelude::*;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::manifests;
 use crate::analysis::desired::{self, ManifestFile, Manifests};
-use crate::analysis::drift::{ReleaseSettings, deployed};
+use crate::analysis::drift::{ReleaseSettings, deployed, hook_events};
 use crate::analysis::finding::{command, listed};
 use crate::analysis::manifests::ChartOrigin;
 use crate::analysis::plan::edit;
@@ -74,8 +74,8 @@ impl ChartArgs {
             "--chart takes a folder or an archive, and {} is none: helm pull fetches one",
             path.display()
         );
-        let shown =
-            helm(&["show", "chart"], &path, "").with_context(|| format!("cannot read chart {}", path.display()))?;
+        let shown = helm(&["show", "chart", "--"], &path, "")
+            .with_context(|| format!("cannot read chart {}", path.display()))?;
         let name = text(&yaml::value(&shown)?["name"]).to_owned();
         let mut values = Vec::new();
         for file in &self.values {
@@ -86,6 +86,7 @@ impl ChartArgs {
             values.extend(
                 read().with_context(|| format!("cannot read {}", file.display()))?.into_iter().map(|it| it.value),
             );
+            values.retain(|values| !values.is_null());
             ensure!(values.iter().all(Value::is_object), "{} holds no map of values", file.display());
         }
         Ok(Some(Chart { path, name, release: self.release.clone(), values }))
@@ -100,7 +101,10 @@ impl Chart {
         if releases.is_empty() && named.is_none() {
             releases = records(view, Some(home));
         }
-        releases.retain(|(_, name), _| self.release.as_ref().is_none_or(|asked| **asked == **name));
+        releases.retain(|(_, name), history| {
+            self.release.as_ref().is_none_or(|asked| **asked == **name)
+                && history.iter().all(|(revision, _)| &*revision.status != "uninstalled")
+        });
         let mut found: Vec<_> =
             releases.iter().map(|(id, history)| (id, ReleaseSettings::read(view, history))).collect();
         if self.release.is_none() {
@@ -128,37 +132,22 @@ impl Chart {
             release.0,
             release.1
         );
-        let deployed = deployed(view, &release).map(|(_, manifests)| manifests).unwrap_or_default();
+        let deployed = deployed(view, &release).unwrap_or_default();
         Ok(Upgrade { release, namespace, values, deployed, kube_version, connection })
     }
 
     pub fn render(&self, upgrade: &Upgrade, catalog: &Catalog) -> anyhow::Result<Rendering> {
-        let mut values = upgrade.values.clone().filter(Value::is_object).unwrap_or_else(|| serde_json::json!({}));
+        let mut values = upgrade.values.clone().filter(Value::is_object).unwrap_or_else(|| json!({}));
         self.values.iter().for_each(|more| overlay(&mut values, more));
         let (place, name) = &upgrade.release;
         let whose = if upgrade.values.is_some() { "its values" } else { "only the values that you passed" };
         let mut notes =
             vec![format!("Rendered chart {} as an upgrade of release {place}/{name}, with {whose}.", self.name)];
-
-        // The second rendering lacks `crds/`, and has other random values.
-        let twice = |flags: &[String]| {
-            let render = |crds: &str| {
-                let mut words = vec!["template", "--is-upgrade", "--values=-", "--namespace", &upgrade.namespace, crds];
-                words.extend(flags.iter().map(String::as_str).chain(["--name-template", name]));
-                helm(&words, &self.path, &values.to_string())
-                    .map(|output| Manifests::new(&by_template(&output), catalog, &upgrade.namespace))
-            };
-            thread::scope(|scope| {
-                let second = scope.spawn(|| render("--include-crds=false"));
-                anyhow::Ok((
-                    render("--include-crds")?,
-                    second.join().map_err(|_| anyhow!("helm's output cannot be read"))??,
-                ))
-            })
-        };
-        let connected = upgrade.connection.as_ref().map(|flags| twice(&[flags.clone(), server_flags()].concat()));
-        let (first, second) = match connected {
-            Some(Ok(both)) => both,
+        let twice = |flags: &[String]| self.render_twice(upgrade, flags, &values.to_string(), catalog);
+        let rendered = match upgrade.connection.as_ref().map(|flags| twice(&[flags.clone(), server_flags()].concat())) {
+            Some(Ok(both)) => Ok(both),
+            // The chart itself has refused what it found in the cluster.
+            Some(Err(error)) if error.to_string().contains("execution error") => Err(error),
             _ => {
                 notes.push(
                     "warning: Helm rendered it without the cluster, so any lookup in it found nothing.".to_owned(),
@@ -166,21 +155,15 @@ impl Chart {
                 if upgrade.kube_version.is_none() {
                     notes.push("warning: the cluster's version is not known, so Helm assumed its own.".to_owned());
                 }
-                twice(&offline_flags(upgrade, catalog)).map_err(|error| {
-                    let said = without_values(&format!("{error:#}"), &values, &self.name);
-                    anyhow!("helm cannot render {} for release {place}/{name}: {said}", self.path.display())
-                })?
+                twice(&offline_flags(upgrade, catalog))
             }
         };
-        if let Some(problem) = first.problems().iter().find(|problem| problem.broken) {
-            bail!(
-                "the chart renders something that is no manifest: {}",
-                without_values(&problem.to_string(), &values, &self.name)
-            );
-        }
-
+        let (first, second) = rendered.map_err(|error| {
+            let said = without_values(&error.to_string(), &values, &self.name);
+            anyhow!("helm cannot render {} for release {place}/{name}: {said}", self.path.display())
+        })?;
         let (mut files, mut random) = (Vec::new(), BTreeSet::new());
-        for manifest in first.iter().filter(|it| it.hook().is_none_or(|events| events.contains("-upgrade"))) {
+        for manifest in first.iter().filter(|it| hook_events(it).is_none_or(|events| events.contains("-upgrade"))) {
             let mut value = desired::placed(&manifest.value, &manifest.key);
             let (again, old) = (second.get(&manifest.key), upgrade.deployed.get(&manifest.key));
             if let Some((again, old)) = again.zip(old) {
@@ -196,9 +179,33 @@ impl Chart {
             files.push(ManifestFile { chart, ..ManifestFile::new(&manifest.file, value.to_string()) });
         }
         notes.extend((!random.is_empty()).then(|| {
-            format!("warning: the chart makes {} anew at each rendering. That is not compared.", listed(random))
+            format!("warning: the chart makes {} anew at each rendering. It is not compared, and the upgrade may change it.", listed(random))
         }));
         Ok(Rendering { files, notes })
+    }
+
+    /// The second rendering lacks `crds/`, and has other random values.
+    fn render_twice(
+        &self,
+        upgrade: &Upgrade,
+        flags: &[String],
+        values: &str,
+        catalog: &Catalog,
+    ) -> anyhow::Result<(Manifests, Manifests)> {
+        let render = |crds: &str| {
+            let mut words = vec!["template", "--is-upgrade", "--values=-", "--namespace", &upgrade.namespace, crds];
+            words.extend(flags.iter().map(String::as_str).chain(["--", &upgrade.release.1]));
+            let manifests =
+                Manifests::new(&by_template(&helm(&words, &self.path, values)?), catalog, &upgrade.namespace);
+            match manifests.problems().iter().find(|problem| problem.broken) {
+                Some(problem) => bail!("{}: {}", problem.file, problem.message),
+                None => Ok(manifests),
+            }
+        };
+        thread::scope(|scope| {
+            let second = scope.spawn(|| render("--include-crds=false"));
+            Ok((render("--include-crds")?, second.join().map_err(|_| anyhow!("its output cannot be read"))??))
+        })
     }
 }
 
@@ -244,7 +251,7 @@ fn offline_flags(upgrade: &Upgrade, catalog: &Catalog) -> Vec<String> {
 
 fn helm(words: &[&str], chart: &Path, input: &str) -> anyhow::Result<String> {
     let mut command = Command::new(MANAGER);
-    command.args(words).arg("--").arg(chart).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.args(words).arg(chart).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // These would send it to another cluster, or make it print the values.
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("HELM_KUBE") || name == "HELM_DEBUG") {

@@ -42,7 +42,7 @@ pub(super) struct DiffArgs {
     /// Show live and desired in two columns
     #[arg(short = 'y', long)]
     side_by_side: bool,
-    /// Show every line of a release's CRDs, in place of their breaking and safe changes
+    /// Show every line of a release, with no CRD or label folded
     #[arg(long)]
     all_changes: bool,
 }
@@ -63,7 +63,8 @@ pub(super) async fn run(mut args: DiffArgs, global: &Global) -> anyhow::Result<O
     let mut manifests = session.manifests(&args.manifests, ManifestUse::Read)?;
     if manifests.release().is_some() {
         // Helm makes these anew for each run, so there is nothing to compare them with.
-        manifests = manifests.only(|manifest| manifest.hook().is_none() || manifest.key.kind == GroupKind::crd());
+        manifests =
+            manifests.only(|manifest| drift::hook_events(manifest).is_none() || manifest.key.kind == GroupKind::crd());
     }
     let scope = match session.target(&args.target)? {
         Some(target) => scope(&mut session, &target, &manifests, args.all_sources).await?,
@@ -112,6 +113,14 @@ pub(super) async fn run(mut args: DiffArgs, global: &Global) -> anyhow::Result<O
             _ => diff::survey(&survey, layout),
         };
         lines.extend(left_out(&survey, &scope, &manifests).map(|text| Line::new(Role::Dim, text).hanging(2)));
+        let is_unapplied =
+            |it: &Arc<Comparison>| it.is_notable() && manifests.get(it.key()).is_some_and(Manifest::is_in_crds_folder);
+        if survey.comparisons.iter().any(is_unapplied) {
+            lines.push(Line::prose(
+                Role::Warning,
+                "helm upgrade does not apply the CRDs in a chart's crds/: apply them first.",
+            ));
+        }
         lines.extend(output::unchecked(&unchecked));
         lines
     })?;

@@ -54,7 +54,7 @@ pub fn overview(survey: &CrdSurvey, fix: Fixer) -> Vec<Line> {
     paragraphs([table, verdict(&survey.findings, survey.unchecked.is_empty(), fix)])
 }
 
-fn paragraphs(paragraphs: impl IntoIterator<Item = Vec<Line>>) -> Vec<Line> {
+pub(super) fn paragraphs(paragraphs: impl IntoIterator<Item = Vec<Line>>) -> Vec<Line> {
     paragraphs.into_iter().filter(|lines| !lines.is_empty()).collect::<Vec<_>>().join(&Line::blank())
 }
 

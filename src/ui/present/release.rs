@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::diff::{self, Layout};
 use super::{Anchor, Line, Role, count, drift};
-use crate::analysis::desired::{Comparison, DiffSurvey, SyncState};
+use crate::analysis::desired::{Comparison, DiffSurvey, Difference, SyncState};
 use crate::analysis::family::pod_spec_path;
 use crate::analysis::finding::listed;
 use crate::model::fields::FieldPath;
@@ -70,51 +70,77 @@ pub fn summary(objects: impl IntoIterator<Item = (ObjectKey, &'static str)>) -> 
 /// The differences of a whole release, and the objects that Helm would delete with it.
 pub fn survey(survey: &DiffSurvey, deleted: &[Arc<Object>], layout: Layout, unfolded: bool) -> Vec<Line> {
     let (mut notable, quiet): (Vec<_>, Vec<_>) = survey.comparisons.iter().cloned().partition(|it| it.is_notable());
-    if notable.is_empty() && deleted.is_empty() {
+    let differing = notable.len() + deleted.len();
+    if differing == 0 {
         return diff::survey(survey, layout);
     }
     notable.sort_by_key(|it| (it.refusal.is_none(), ReleasePart::of(&it.key().kind)));
-    let schemas: Vec<_> = notable.iter().map(|it| schema_changes(it)).collect();
-    let fates = notable.iter().zip(&schemas).map(|(comparison, schema)| {
+    let mut fates: Vec<_> = deleted.iter().map(|object| (object.key.clone(), "deleted")).collect();
+    let gone = |it: &Arc<Object>| {
+        Line::new(Role::Heading, it.key.to_string()).and(Role::Error, "  helm upgrade deletes it").hanging(2)
+    };
+    let mut blocks = vec![deleted.iter().map(gone).collect()];
+    let (mut relabelled, mut has_folds) = (Vec::new(), false);
+    for comparison in &notable {
+        if !unfolded && differing > 1 && is_only_relabelled(comparison) {
+            relabelled.push(&**comparison);
+            continue;
+        }
+        let schema = schema_changes(comparison);
         let fate = match comparison.verdict() {
             SyncState::Refused => "refused",
             SyncState::Missing => "new",
             _ if schema.iter().flatten().any(|it| it.effect == Compatibility::Breaking) => "with breaking changes",
             _ => "changed",
         };
-        (comparison.key().clone(), fate)
-    });
+        fates.push((comparison.key().clone(), fate));
+        has_folds |= schema.is_some() && !unfolded;
+        blocks.push(match schema.filter(|_| !unfolded) {
+            Some(schema) => crd(comparison, &schema, layout),
+            None => diff::comparison(comparison, layout),
+        });
+    }
+    blocks.extend(labels(&relabelled, layout));
+
     let all = count(survey.comparisons.len() + deleted.len(), "object");
-    let mut lines =
-        vec![Line::prose(Role::Strong, format!("Differences in {} of {all}.", notable.len() + deleted.len()))];
-    if notable.len() + deleted.len() > 1 {
-        lines.extend(summary(fates.chain(deleted.iter().map(|object| (object.key.clone(), "deleted")))));
+    let mut head = vec![Line::prose(Role::Strong, format!("Differences in {differing} of {all}."))];
+    head.extend(if differing > 1 { summary(fates) } else { Vec::new() });
+    if !relabelled.is_empty() {
+        head.push(Line::new(Role::Dim, format!("  Only labels change in {}.", count(relabelled.len(), "object"))));
     }
-    lines.extend((!deleted.is_empty()).then(Line::blank));
-    for object in deleted {
-        lines.push(
-            Line::new(Role::Heading, object.key.to_string()).and(Role::Error, "  helm upgrade deletes it").hanging(2),
-        );
+    let hint = (has_folds || !relabelled.is_empty()).then(|| Line::prose(Role::Dim, "--all-changes shows every line."));
+    // The rest's footnotes, without the line that calls them clean.
+    let rest =
+        (!quiet.is_empty()).then(|| diff::survey(&DiffSurvey { comparisons: quiet, ..DiffSurvey::default() }, layout));
+    let foot = hint.into_iter().chain(rest.into_iter().flatten().skip(1)).collect();
+    drift::paragraphs([head].into_iter().chain(blocks).chain([foot]))
+}
+
+/// As every object of a chart is, by the label with the chart's version.
+fn is_only_relabelled(comparison: &Comparison) -> bool {
+    let is_label = |it: &Difference| it.change.path.is_under(&["metadata", "labels"]) && !it.conflict;
+    comparison.verdict() == SyncState::Pending
+        && comparison.kept.is_empty()
+        && comparison.pruned.is_empty()
+        && comparison.differences.iter().all(is_label)
+}
+
+/// Each set of changes once, under the objects that have it.
+fn labels(comparisons: &[&Comparison], layout: Layout) -> Vec<Vec<Line>> {
+    let mut groups: BTreeMap<String, (Vec<Line>, Vec<String>)> = BTreeMap::new();
+    for comparison in comparisons {
+        let changes: Vec<_> = comparison.differences.iter().map(|it| it.change.clone()).collect();
+        let lines = diff::changes(comparison.key(), &changes, layout);
+        groups
+            .entry(lines.iter().map(Line::text).collect())
+            .or_insert((lines, Vec::new()))
+            .1
+            .push(comparison.key().to_string());
     }
-    for (comparison, schema) in notable.iter().zip(&schemas) {
-        lines.push(Line::blank());
-        match schema.as_ref().filter(|_| !unfolded) {
-            Some(schema) => lines.extend(crd(comparison, schema, layout)),
-            None => lines.extend(diff::comparison(comparison, layout)),
-        }
-    }
-    lines.push(Line::blank());
-    if !unfolded && schemas.iter().any(Option::is_some) {
-        lines.push(Line::prose(Role::Dim, "CRDs are folded: --all-changes shows every line."));
-    }
-    // What weakens the rest's clean result, without the line that says so.
-    if !quiet.is_empty() {
-        lines.extend(
-            diff::survey(&DiffSurvey { comparisons: quiet, ..DiffSurvey::default() }, layout).into_iter().skip(1),
-        );
-    }
-    lines.pop_if(|line| line.width() == 0);
-    lines
+    groups
+        .into_values()
+        .map(|(lines, names)| [vec![Line::new(Role::Heading, listed(names)).hanging(2)], lines].concat())
+        .collect()
 }
 
 /// As [`diff::comparison`], but a CRD that differs is folded.
@@ -162,7 +188,9 @@ fn crd(comparison: &Comparison, schema: &[SchemaChange], layout: Layout) -> Vec<
         (!rivals.is_empty()).then(|| indented(Role::Warning, format!("A server-side apply conflicts with {rivals}"))),
     );
     let (folded, others): (Vec<_>, Vec<_>) = comparison.differences.iter().partition(|it| is_folded(&it.change.path));
-    lines.extend(if folded.is_empty() { Vec::new() } else { folded_schema(schema) });
+    if comparison.live.is_some() && !folded.is_empty() {
+        lines.extend(folded_schema(schema));
+    }
     let mut lines: Vec<_> = lines.into_iter().map(|line| line.at(Anchor::Object(key.clone()))).collect();
     if comparison.live.is_some() {
         lines.extend(others.iter().flat_map(|it| diff::change(key, &it.change, Line::blank(), layout)));

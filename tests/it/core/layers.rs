@@ -73,7 +73,16 @@ fn no_two_types_share_a_name() {
 /// Where the code of a project that needs some may spell its name and its keys. Others may call that code.
 const PLACES: &[(&str, &[&str])] = &[
     // Secret values are masked as an object is decoded, and whatever any file says.
-    ("helm", &["analysis/projects/helm/", "faults/upgrade_blocked/helm.rs", "model/object/secret.rs"]),
+    (
+        "helm",
+        &[
+            "analysis/projects/helm/",
+            "faults/upgrade_blocked/helm.rs",
+            "drift/release.rs",
+            "archive/chart.rs",
+            "model/object/secret.rs",
+        ],
+    ),
     ("olm", &["analysis/projects/olm.rs", "faults/upgrade_blocked/olm.rs"]),
     ("kopf", &["analysis/projects/kopf.rs"]),
 ];

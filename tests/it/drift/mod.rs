@@ -1,6 +1,8 @@
 //! CRD drift.
 
+mod chart;
 mod differential;
+mod gate;
 mod live;
 mod release;
 mod written;

@@ -30,7 +30,7 @@ fn resources_that_would_turn_invalid_or_lose_a_field_are_named_in_every_namespac
     pools.release(&only("size: {type: integer, maximum: 5, x-kubernetes-validations: [{rule: self >= oldSelf}]}"));
     let report = pools.admin.operand("crds -f release -o json").exits(1).json();
     let expected = ["invalid-resource error large .spec.size", "pruned-field error gold .spec.tier"];
-    assert_eq!(brief(&report), [expected[0], expected[1], "schema-mismatch warning crd .spec.tier"]);
+    assert_eq!(brief(&report), [expected[0], expected[1], "schema-mismatch info crd .spec.tier"]);
     assert!(report["unchecked"][0]["what"].as_str().unwrap().starts_with("the rule self >= oldSelf"));
     assert_eq!(
         report["crds"][0]["incoming"][0]["changes"][0],

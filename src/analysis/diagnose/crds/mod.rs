@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::analysis::desired::Manifests;
-use crate::analysis::diagnose::faults::{RULES, version_not_served, write_refused};
+use crate::analysis::diagnose::faults::{RULES, write_refused};
 use crate::analysis::diagnose::words;
 use crate::analysis::drift;
 use crate::analysis::drift::{Candidates, CrdAnalysis, Incoming, Purpose};
@@ -75,19 +75,15 @@ pub fn survey(view: &View, name: Option<&str>, manifests: &Manifests, namespace:
     }
 
     for report in crds.iter_mut().filter(|_| !manifests.is_empty()) {
-        report.findings.iter_mut().for_each(|finding| gate::weigh(view, manifests, finding));
+        report.findings.iter_mut().for_each(|finding| gate::weigh(manifests, finding));
     }
 
-    let mut unserved = gravest_first(RULES.iter().flat_map(|rule| rule.in_manifests(view, manifests)));
-    unserved.retain_mut(|finding| {
+    let mut of_files = gravest_first(RULES.iter().flat_map(|rule| rule.in_manifests(view, manifests)));
+    of_files.retain(|finding| {
         let kind = finding.object.key().kind;
-        // Its schema was compared all the same, and that is what was asked for.
-        if kind == GroupKind::crd() && finding.code == version_not_served::CODE {
-            finding.severity = Severity::Info;
-        }
         name.is_none() && (kind == GroupKind::crd() || !kind.is_built_in())
     });
-    let findings = gravest_first(crds.iter().flat_map(|report| report.findings.clone()).chain(unserved));
+    let findings = gravest_first(crds.iter().flat_map(|report| report.findings.clone()).chain(of_files));
     let unchecked = crds.iter().flat_map(|report| report.unchecked.clone()).chain(view.unchecked()).collect();
     CrdSurvey { findings, unchecked, crds }
 }

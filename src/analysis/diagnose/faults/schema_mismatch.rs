@@ -158,11 +158,8 @@ fn differs(analysis: &CrdAnalysis, incoming: &Incoming) -> Option<Finding> {
             None => (Severity::Info, first),
         };
         let summary = format!("The CRD in {source} has a breaking change: {change}{others}");
-        let next = match severity {
-            Severity::Info => "check any manifest or client outside this cluster that relies on what changes",
-            _ => "update the manifests and clients that rely on what changes",
-        };
-        (severity, summary, next.to_owned())
+        let next = "update the manifests and clients that rely on what changes".to_owned();
+        (severity, summary, next)
     };
     let named = changes.iter().filter(|change| !incoming.is_file || change.aspect == first.aspect);
     Some(Finding {

@@ -8,7 +8,7 @@ use crate::analysis::desired::{Manifest, Manifests};
 use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, attribute};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::operator::Operator;
-use crate::analysis::drift::{CrdAnalysis, Examined, Flag, Hit, check_first, crds_in, flags};
+use crate::analysis::drift::{CrdAnalysis, Examined, Flag, Hit, check_first, crds_in, flags, is_template};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom, Severity, listed};
 use crate::analysis::logs::Level;
 use crate::analysis::plan::Repair;
@@ -193,7 +193,7 @@ fn unserved_manifests(view: &View, manifests: &Manifests) -> Vec<Finding> {
     }
     let findings = by_version.into_iter().filter_map(|((kind, api_version), manifests)| {
         // Helm looks up the kinds of all its templates before it writes any, be it their CRD.
-        let is_needed_first = manifests.iter().any(|manifest| manifest.is_template());
+        let is_needed_first = manifests.iter().any(|manifest| is_template(manifest));
         let defined = release.get(kind).filter(|_| !is_needed_first);
         let served: Vec<_> = match (defined, view.catalog().get(kind)) {
             (Some(crd), _) => crd.served_versions().map(|version| version.name.clone()).collect(),

@@ -15,12 +15,14 @@ struct ReleaseReach {
     defined: Vec<GroupKind>,
     before: Vec<BoundRule>,
     after: Vec<BoundRule>,
+    change: Option<RightsChange>,
 }
 
 pub fn find(view: &View, manifests: &Manifests, deleted: &[Arc<Object>]) -> Vec<Finding> {
-    let (before, after) = RightsChange::of(view, manifests, deleted).map(|it| it.of_release()).unwrap_or_default();
+    let change = RightsChange::of(view, manifests, deleted);
+    let (before, after) = change.as_ref().map(RightsChange::of_release).unwrap_or_default();
     let defined = crds_in(view, manifests).map(|(_, crd)| kind_of(&crd)).collect();
-    let reach = ReleaseReach { defined, before, after };
+    let reach = ReleaseReach { defined, before, after, change };
     let mut groups: BTreeMap<&str, Vec<&Resource>> = BTreeMap::new();
     for resource in view.catalog().resources().iter().filter(|resource| !resource.kind.is_built_in()) {
         // The deletion of a CRD has a finding of its own.
@@ -40,11 +42,8 @@ fn in_group(view: &View, reach: &ReleaseReach, group: &str, installed: &[&Resour
         let is_undefined = has_all_crds && !reach.defined.contains(&resource.kind);
         // A release that still asks for the kind gets its CRD from elsewhere.
         let is_dropped = is_undefined && !is_named(&reach.after);
-        // Operators also watch other projects' kinds, which do well without them.
-        let is_own = held > 0
-            || reach.before.iter().any(|rule| rule.operates(resource))
-            || reach.after.iter().any(|rule| rule.groups().any(|new| is_renamed(new, group) && new != group));
-        if !(is_dropped || is_own && is_named(&reach.before)) {
+        let is_unwatched = is_named(&reach.before) && (held > 0 || reach.is_operator_of(resource));
+        if !is_dropped && !is_unwatched {
             continue;
         }
         let mut hit = Hit::default();
@@ -57,7 +56,9 @@ fn in_group(view: &View, reach: &ReleaseReach, group: &str, installed: &[&Resour
                 hit.add(object.reference());
             }
         }
-        hits.extend((!hit.objects.is_empty()).then_some((resource, hit)));
+        if !hit.objects.is_empty() && (held > 0 || !reach.has_other_operator(resource)) {
+            hits.push((resource, hit));
+        }
     }
     let (first, _) = hits.first()?;
     let kinds = format!("{} of {group}", listed(hits.iter().map(|(resource, _)| &resource.kind.kind)));
@@ -92,6 +93,21 @@ fn in_group(view: &View, reach: &ReleaseReach, group: &str, installed: &[&Resour
 }
 
 impl ReleaseReach {
+    /// Operators also watch other projects' kinds, which do well without them. They write the status of their own, or
+    /// go on to watch its successor.
+    fn is_operator_of(&self, old: &Resource) -> bool {
+        let watches_successor = |rule: &BoundRule| {
+            let mut renamed = rule.groups().filter(|new| **new != *old.kind.group && is_renamed(new, &old.kind.group));
+            renamed.any(|new| rule.names(&["watch"], new, &old.plural))
+        };
+        self.before.iter().any(|rule| rule.operates(old)) || self.after.iter().any(watches_successor)
+    }
+
+    fn has_other_operator(&self, resource: &Resource) -> bool {
+        let mut others = self.change.iter().flat_map(|change| change.after.rules(|it| !change.accounts.contains(it)));
+        others.any(|rule| rule.operates(resource))
+    }
+
     /// The same kind, or its namesake in a renamed group.
     fn successor(&self, old: &GroupKind) -> Option<&GroupKind> {
         self.defined.iter().find(|new| new.kind == old.kind && is_renamed(&new.group, &old.group))

@@ -49,7 +49,7 @@ impl Rule for UpgradeBlocked {
         }
         let deleted = deleted(view, manifests);
         let mut findings = objects::deletions(view, manifests, &deleted);
-        findings.extend(objects::foreign(view, manifests));
+        findings.extend(objects::refused(view, manifests));
         findings.extend(kinds::find(view, manifests, &deleted));
         findings.extend(crds::left_behind(view, manifests));
         findings

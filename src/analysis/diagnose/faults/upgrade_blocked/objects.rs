@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::analysis::definitions::{crd_key, kind_of, parsed};
 use crate::analysis::desired::{self, Manifests};
 use crate::analysis::diagnose::operator::WORKLOADS;
-use crate::analysis::drift::{Hit, deployed};
+use crate::analysis::drift::{Hit, unowned};
 use crate::analysis::family::{needs_of, pod_spec_path};
 use crate::analysis::finding::{Certainty, Evidence, Finding, Goal, ReadFrom, Severity, listed};
-use crate::analysis::projects::helm;
+
 use crate::analysis::store::{Query, View};
 use crate::model::object::{GroupKind, Object, ObjectKey};
 
@@ -65,16 +65,8 @@ fn harm(view: &View, manifests: &Manifests, deleted: &[Arc<Object>], key: &Objec
     Some(format!("{} still needs it", user.key.short()))
 }
 
-/// Objects that are new to a chart, and exist already without the marks of its release.
-pub fn foreign(view: &View, manifests: &Manifests) -> Option<Finding> {
-    let release = manifests.release()?;
-    let (_, old) = deployed(view, release)?;
-    let new = manifests.iter().filter(|it| it.is_template() && old.get(&it.key).is_none());
-    let mut taken: Vec<_> = new.filter_map(|manifest| view.get(&manifest.key).found()).collect();
-    taken.retain(|object| {
-        helm::release_name(object).as_deref() != Some(&*release.1)
-            || object.label("app.kubernetes.io/managed-by") != Some("Helm")
-    });
+pub fn refused(view: &View, manifests: &Manifests) -> Option<Finding> {
+    let (release, taken) = (manifests.release()?, unowned(view, manifests));
     let (first, others) = taken.split_first()?;
     let summary = format!(
         "helm upgrade will refuse the chart: it brings {}, which exists and is not marked as part of release {}",

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::kinds;
 use crate::analysis::diagnose::operator::Operator;
 use crate::analysis::diagnose::{Context, Scope, words};
-use crate::analysis::drift::{BoundRule, RightsChange, deleted};
+use crate::analysis::drift::{BoundRule, RightsChange, account_of, deleted};
 use crate::analysis::finding::{Certainty, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::model::fields::FieldPath;
-use crate::model::object::{GroupKind, Object, ObjectKey};
+use crate::model::object::Object;
 
 /// Any one of the verbs will do, since releases change how they read and write.
 type Ability = &'static [&'static str];
@@ -38,7 +38,9 @@ pub fn find(context: &Context) -> Vec<Finding> {
     let (mut findings, (_, of_release)) = (Vec::new(), change.of_release());
     for operator in context.operators().iter().filter(|operator| change.accounts.contains(&operator.account)) {
         let is_replaced = deleted.iter().any(|object| object.key == operator.workload.key);
-        let account = next_account(context, operator);
+        let manifest = manifests.get(&operator.workload.key);
+        let account = manifest
+            .map_or_else(|| operator.account.clone(), |it| account_of(&it.value, operator.workload.namespace()));
         let before = change.before.rules(|it| *it == operator.account);
         let after = change.after.rules(|it| if is_replaced { change.accounts.contains(it) } else { *it == account });
         let mut uses = uses(context, operator);
@@ -51,14 +53,6 @@ pub fn find(context: &Context) -> Vec<Finding> {
         findings.extend(lost(context, operator, &uses, (&before, &after)));
     }
     findings
-}
-
-fn next_account(context: &Context, operator: &Operator) -> ObjectKey {
-    let Some(manifest) = context.inputs.manifests.get(&operator.workload.key) else { return operator.account.clone() };
-    let pod = &manifest.value["spec"]["template"]["spec"];
-    let mut names = ["serviceAccountName", "serviceAccount"].into_iter().filter_map(|field| pod[field].as_str());
-    let name = names.find(|name| !name.is_empty()).unwrap_or("default");
-    ObjectKey::new(GroupKind::core("ServiceAccount"), operator.workload.namespace(), name)
 }
 
 fn uses(context: &Context, operator: &Operator) -> Vec<RightInUse> {
