@@ -131,7 +131,7 @@ fn a_crd_that_helm_leaves_behind_is_an_alarm_only_if_it_is_needed() {
     admin.helm("upgrade shop chart").exits(1).says("no matches for kind");
     admin.kubectl(&format!("get crd pools.{}", pools.group)).exits(1);
     pools.install(&only("size: {type: integer}"));
-    admin.operand("why --chart chart").exits(0).never_says("crds/");
+    admin.operand("why --chart chart").exits(0).never_says("never applies");
 }
 
 #[test]
