@@ -187,6 +187,11 @@ fn crd(comparison: &Comparison, schema: &[SchemaChange], layout: Layout) -> Vec<
     lines.extend(
         (!rivals.is_empty()).then(|| indented(Role::Warning, format!("A server-side apply conflicts with {rivals}"))),
     );
+    let unapplied = listed(comparison.kept.iter().map(|kept| &kept.path).chain(&comparison.pruned));
+    lines.extend(
+        (!unapplied.is_empty())
+            .then(|| indented(Role::Warning, format!("Would not be as in the manifest: {unapplied}"))),
+    );
     let (folded, others): (Vec<_>, Vec<_>) = comparison.differences.iter().partition(|it| is_folded(&it.change.path));
     if comparison.live.is_some() && !folded.is_empty() {
         lines.extend(folded_schema(schema));
