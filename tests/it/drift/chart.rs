@@ -132,6 +132,17 @@ fn a_crd_that_helm_leaves_behind_is_an_alarm_only_if_it_is_needed() {
     admin.kubectl(&format!("get crd pools.{}", pools.group)).exits(1);
     pools.install(&only("size: {type: integer}"));
     admin.operand("why --chart chart").exits(0).never_says("never applies");
+
+    admin.helm("upgrade shop chart").ok();
+    pools.remove("templates/pool.yaml");
+    admin.operand("why --chart chart").exits(0).says("would delete Pool a");
+    let uid = &admin.get(&format!("pools.{} a", pools.group))["metadata"]["uid"];
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim",
+        "metadata": {"name": "data", "ownerReferences": [
+            {"apiVersion": format!("{}/v1", pools.group), "kind": "Pool", "name": "a", "uid": uid}]},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    admin.feed("create", &claim.to_string());
+    admin.operand("why --chart chart").exits(1).says("goes with it: PersistentVolumeClaim data");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::analysis::definitions::{crd_key, kind_of, parsed};
 use crate::analysis::desired::{self, Manifests};
 use crate::analysis::diagnose::operator::WORKLOADS;
 use crate::analysis::drift::{Hit, unowned};
-use crate::analysis::family::{needs_of, pod_spec_path};
+use crate::analysis::family::{Family, needs_of, pod_spec_path};
 use crate::analysis::finding::{Certainty, Evidence, Finding, Goal, ReadFrom, Severity, listed};
 
 use crate::analysis::store::{Query, View};
@@ -45,6 +45,12 @@ fn harm(view: &View, manifests: &Manifests, deleted: &[Arc<Object>], key: &Objec
     }
     if key.kind.is("", "Namespace") {
         return Some("Everything in it goes with it".to_owned());
+    }
+    if !key.kind.is_built_in() {
+        let family = Family::of(view, key);
+        let owned = family.own().filter(|it| it.kind().is_workload() || it.kind().is("", "PersistentVolumeClaim"));
+        let owned = listed(owned.map(|object| object.key.short()));
+        return (!owned.is_empty()).then(|| format!("What it runs goes with it: {owned}"));
     }
     let stays = |object: &Arc<Object>| deleted.iter().all(|gone| gone.key != object.key);
     if *key == crd_key(&key.name) {
