@@ -289,7 +289,7 @@ impl Unresolved {
         let is_rival = |manager: &Manager| {
             let is_own =
                 manager.name == self.manager && manager.operation == Operation::Apply && manager.subresource.is_none();
-            !is_own
+            !(is_own || self.desired.is_of_chart && manager.name == helm::MANAGER)
         };
         // The server lets kubectl take the values that client-side apply wrote.
         let was_kubectls = || match record {

@@ -113,6 +113,8 @@ pub struct Desired {
     pub source: DesiredSource,
     pub standing: Authority,
     pub(super) form: Coverage,
+    /// Helm will write it, and never conflicts with itself.
+    pub(super) is_of_chart: bool,
     manifest: Arc<Value>,
     /// Changes whenever the manifest or the form does.
     pub(super) stamp: u64,
@@ -131,7 +133,7 @@ impl Desired {
             Coverage::Whole | Coverage::Partial(_) => Vec::new(),
         };
         let stamp = stamp((&manifest, changes));
-        Self { key, source, standing, form, manifest: Arc::new(manifest), stamp }
+        Self { key, source, standing, form, is_of_chart: false, manifest: Arc::new(manifest), stamp }
     }
 
     pub fn of_file(manifest: &Manifest) -> Self {
@@ -139,8 +141,8 @@ impl Desired {
     }
 
     pub(super) fn of_manifest(manifest: &Manifest, source: DesiredSource, standing: Authority) -> Self {
-        let Manifest { key, value, stamp, .. } = manifest.clone();
-        Self { key, source, standing, form: Coverage::Whole, manifest: value, stamp }
+        let Manifest { key, value, stamp, chart, .. } = manifest.clone();
+        Self { key, source, standing, form: Coverage::Whole, is_of_chart: chart.is_some(), manifest: value, stamp }
     }
 
     /// As its source has it, with Secret values.

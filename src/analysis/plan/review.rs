@@ -8,6 +8,7 @@ use super::Offer;
 use crate::analysis::diff::Change;
 use crate::model::fields::{FieldPath, Manager};
 use crate::model::object::ObjectRef;
+use crate::model::schema::SchemaChange;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -86,6 +87,8 @@ pub struct WriteStep {
     pub is_operated: bool,
     /// What the server's dry run changed.
     pub changes: Vec<Change>,
+    /// For a CRD that is changed, the same in terms of its schemas.
+    pub schema_changes: Option<Vec<SchemaChange>>,
     pub losses: Vec<Loss>,
     pub takeovers: Vec<Takeover>,
     /// Those that are not being forced.
@@ -108,6 +111,7 @@ impl WriteStep {
             is_dry_run: true,
             is_operated: false,
             changes: Vec::new(),
+            schema_changes: None,
             losses: Vec::new(),
             takeovers: Vec::new(),
             conflicts: Vec::new(),

@@ -11,12 +11,12 @@ use super::session::{Session, Target};
 use super::{Outcome, output};
 use crate::analysis::desired::{self, Comparison, DiffSurvey, Manifest, Manifests};
 use crate::analysis::diagnose::{self, Inputs, Scope};
+use crate::analysis::drift;
 use crate::analysis::family::{Family, OwnerIndex, Reach};
 use crate::analysis::store::{Query, Unchecked, View};
+use crate::io::archive::chart::ChartArgs;
 use crate::io::archive::manifests::{self, ManifestUse};
 use crate::model::object::{GroupKind, ObjectKey, Selector};
-use crate::analysis::drift;
-use crate::io::archive::chart::ChartArgs;
 use crate::ui::present::diff::{self, Layout};
 use crate::ui::present::{Line, Role, count, release};
 

@@ -2,12 +2,14 @@
 
 use super::diff::{self, Layout};
 use super::release::{self, ReleasePart};
-use super::{Line, Role, count};
+use super::{Anchor, Line, Role, count};
 use crate::analysis::diagnose::Recovery;
 use crate::analysis::plan::{Action, Again, Persistence, Review, Undoable, WriteStep, Written, some_of};
 
 /// A new object's content is its manifest over again, so only its start is shown among many objects.
 const MOST_CREATED_LINES: usize = 12;
+/// A CRD with more is folded.
+const MOST_CRD_LINES: usize = 20;
 /// More than these get a summary.
 const FEW_OBJECTS: usize = 2;
 
@@ -111,6 +113,11 @@ fn step(step: &WriteStep, is_one_of_many: bool, unfolded: bool) -> Vec<Line> {
     let notes = step.notes.iter().filter(|_| step.action != Action::Unchanged);
     lines.extend(notes.map(|text| labelled(Role::Dim, "Note", text)));
     let mut changes = diff::changes(&step.object.key(), &step.changes, Layout::Unified);
+    if let Some(schema) = step.schema_changes.as_ref().filter(|_| !unfolded && changes.len() > MOST_CRD_LINES) {
+        changes.retain(|line| !matches!(&line.anchor, Some(Anchor::Field(_, path)) if release::is_folded(path)));
+        changes.extend(release::folded_schema(schema));
+        changes.push(Line::new(Role::Dim, "    --all-changes shows every line."));
+    }
     if !unfolded && is_one_of_many && step.action == Action::Create && changes.len() > MOST_CREATED_LINES {
         let more = changes.split_off(MOST_CREATED_LINES).len();
         changes.push(Line::new(Role::Dim, format!("  and {} of its manifest", count(more, "more line"))));

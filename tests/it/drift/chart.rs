@@ -13,7 +13,7 @@ impl Pools {
     fn install_chart(&self) {
         self.admin
             .write("chart/Chart.yaml", format!("{{apiVersion: v2, name: {}, version: 1.0.0}}", self.admin.namespace));
-        self.admin.helm(&format!("install shop chart --set password={PASSWORD},size=3")).ok();
+        self.admin.helm(&format!("install shop chart --server-side=false --set password={PASSWORD},size=3")).ok();
     }
 
     fn remove(&self, path: &str) {
@@ -46,6 +46,7 @@ fn a_chart_is_rendered_as_its_release_would_be() {
     admin.write("more.yaml", "size: 4");
     let diffs = admin.operand("diff --chart chart --values more.yaml -o json").exits(1).json()["diffs"].take();
     assert_eq!((diffs.as_array().unwrap().len(), &diffs[0]["changes"][0]["after"]), (1, &json!("4")));
+    assert_eq!(diffs[0]["changes"][0]["conflict"], false);
 
     admin.write("dump.yaml", admin.kubectl("get cm,secret -o yaml --show-managed-fields").ok().stdout);
     admin
@@ -159,4 +160,6 @@ fn the_review_of_a_release_opens_with_a_summary() {
     let order =
         ["2 changed: ConfigMap a and ConfigMap b", "ConfigMap review-release/b", "CustomResourceDefinition pools"];
     assert!(order.map(|words| text.find(words).expect(&text)).is_sorted(), "{text}");
+    assert!(text.contains("0 breaking, 0 safe, 20 descriptions") && !text.contains("f19"), "{text}");
+    pools.admin.operand("apply -f release.yaml --dry-run --all-changes").says("f19.description");
 }

@@ -26,6 +26,7 @@ use crate::io::cluster::ask::WEBHOOK_PATIENCE;
 use crate::model::fields::{FieldPath, ListKeys};
 use crate::model::object::{GroupKind, Object, ObjectKey, ObjectRef, split_api_version};
 use crate::model::refusal::Refusal;
+use crate::model::schema::{Crd, compare_crds};
 
 /// How many objects are dry-run or migrated at once.
 pub(super) const AT_ONCE: usize = 8;
@@ -133,6 +134,10 @@ impl Ready {
         let mut step = self.step.clone();
         step.losses.extend(self.aftermath.losses.iter().cloned());
         step.cautions.extend(self.aftermath.cautions.iter().cloned());
+        let crd = |value: &Value| Crd::is_crd(value).then(|| Crd::from_value(value).ok())?;
+        if step.action == Action::Change {
+            step.schema_changes = crd(&self.before).zip(crd(&self.after)).map(|(old, new)| compare_crds(&old, &new));
+        }
         step
     }
 
