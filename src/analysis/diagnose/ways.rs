@@ -22,13 +22,12 @@ const MOST_OBJECTS: usize = 5;
 /// The likeliest first: the finding's own, the fields that it names, its workload, and then whole objects to edit.
 pub fn ways(view: &View, finding: &Finding) -> Vec<Offer> {
     let (objects, key) = (involved(view, finding), finding.object.key());
-    let mut ways = Vec::new();
-    for way in finding.chain().flat_map(|(_, one)| &one.ways).take(MOST_WAYS) {
-        match &way.choice {
-            Suggested::Edit(key, Some(field)) if key.kind.is_pod() => ways.push(lasting_edit(view, key, field)),
-            _ => ways.push(way.clone()),
-        }
-    }
+
+    let lasting = |way: &Offer| match &way.choice {
+        Suggested::Edit(key, Some(field)) if key.kind.is_pod() => lasting_edit(view, key, field),
+        _ => way.clone(),
+    };
+    let mut ways: Vec<_> = finding.ways.iter().take(MOST_WAYS).map(lasting).collect();
     let missing = view.get_metadata(&key).is_absent().then(|| (*key.name).into());
     let is_exact =
         |field: &&FieldPath| field.segments().len() > 1 && !field.is_under(&["status"]) && finding.fix.is_none();
@@ -48,6 +47,7 @@ pub fn ways(view: &View, finding: &Finding) -> Vec<Offer> {
         ways.extend(helm_rollback(view, workload).into_iter().chain(workloads::roll_back_offer(view, workload)));
         ways.push(workloads::restart_offer(workload));
     }
+    ways.extend(finding.chain().skip(1).flat_map(|(_, effect)| &effect.ways).take(MOST_WAYS).map(lasting));
     ways.extend(objects.iter().filter_map(|object| plan::reconcile_offer(object)));
     let editable = objects.iter().filter(|object| !is_made(object) || !object.kind().is_built_in());
     let (own, made): (Vec<_>, Vec<_>) = editable.partition(|object| !is_made(object));

@@ -9,7 +9,7 @@ use crate::analysis::manifests::{Manifest, Manifests};
 use crate::analysis::projects::helm;
 use crate::analysis::projects::helm::releases::{Release, Revisions, releases_in, releases_of};
 use crate::analysis::store::View;
-use crate::model::object::encoding::{self, MAX_RELEASE};
+
 use crate::model::object::{GroupKind, Object, text};
 
 /// So many of the files' objects are asked for their release.
@@ -37,12 +37,7 @@ impl ReleaseSettings {
     /// Of the deployed revision, or else of the last, as Helm chooses.
     pub fn read(view: &View, history: &Revisions) -> Option<Self> {
         let (_, record) = history.iter().max_by_key(|(it, _)| (&*it.status == "deployed", it.number))?;
-        let record = view.get(&record.key).found()?;
-        let mut packed = text(&record.unmasked()["data"]["release"]).as_bytes().to_vec();
-        if record.kind().is("", "Secret") {
-            packed = encoding::base64(&packed).ok()?;
-        }
-        serde_json::from_slice(&encoding::unpack(&packed, MAX_RELEASE).ok()?).ok()
+        helm::decode(&*view.get(&record.key).found()?).ok()
     }
 
     pub fn chart(&self) -> &str {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::analysis::desired;
 use crate::analysis::manifests::{Manifest, Manifests};
 use crate::analysis::store::{Gap, Query, Resource, View};
-use crate::model::object::{Binding, GroupKind, Object, ObjectKey, Selector, items, text};
+use crate::model::object::{Binding, GroupKind, Object, ObjectKey, RbacRule, Selector, items, text};
 
 const KINDS: [&str; 4] = ["ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding"];
 
@@ -81,7 +81,7 @@ pub struct AccountRights {
 pub struct BoundRule {
     pub role: ObjectKey,
     pub binding: ObjectKey,
-    rule: Value,
+    rule: RbacRule,
 }
 
 impl AccountRights {
@@ -96,8 +96,8 @@ impl AccountRights {
         let mut rules = Vec::new();
         for (key, binding) in self.bindings.iter().filter(|(_, binding)| binding.accounts.iter().any(&is_meant)) {
             for (role, value) in self.parts(&binding.role) {
-                let bound = |rule: &Value| BoundRule { role: role.clone(), binding: key.clone(), rule: rule.clone() };
-                rules.extend(items(&value["rules"]).iter().map(bound));
+                let bound = |rule| BoundRule { role: role.clone(), binding: key.clone(), rule };
+                rules.extend(RbacRule::all(&value).into_iter().map(bound));
             }
         }
         rules
@@ -121,14 +121,14 @@ impl BoundRule {
     /// Whether it allows one of these verbs on an object. `resource` is its kind's plural, or a subresource.
     pub fn allows(&self, verbs: &[&str], resource: &str, object: &ObjectKey) -> bool {
         (self.binding.namespace.is_none() || self.binding.namespace == object.namespace)
-            && (self.lists("apiGroups", &object.kind.group) || self.lists("apiGroups", "*"))
-            && (items(&self.rule["resourceNames"]).is_empty() || self.lists("resourceNames", &object.name))
-            && self.covers(verbs, resource)
+            && (self.rule.resource_names.is_empty()
+                || self.rule.resource_names.iter().any(|name| **name == *object.name))
+            && verbs.iter().any(|verb| self.rule.allows(verb, &object.kind.group, resource))
     }
 
     /// Whether it allows one of these verbs somewhere, and names the group. A rule for every group says nothing about any one.
     pub fn names(&self, verbs: &[&str], group: &str, resource: &str) -> bool {
-        self.lists("apiGroups", group) && self.covers(verbs, resource)
+        self.rule.names_group(group) && verbs.iter().any(|verb| self.rule.covers(verb, resource))
     }
 
     /// Whether it lets the status of a kind be written, as only its operator's rules do.
@@ -137,17 +137,6 @@ impl BoundRule {
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &str> {
-        items(&self.rule["apiGroups"]).iter().map(text)
-    }
-
-    fn covers(&self, verbs: &[&str], resource: &str) -> bool {
-        let of_any_kind = resource.split_once('/').map(|(_, subresource)| format!("*/{subresource}"));
-        let mut spellings = [resource, "*"].into_iter().chain(of_any_kind.as_deref());
-        verbs.iter().chain(&["*"]).any(|verb| self.lists("verbs", verb))
-            && spellings.any(|it| self.lists("resources", it))
-    }
-
-    fn lists(&self, field: &str, name: &str) -> bool {
-        items(&self.rule[field]).iter().any(|listed| listed == name)
+        self.rule.api_groups.iter().map(String::as_str)
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::notes::{Alteration, ChangeNote, Topic};
 use crate::analysis::projects::helm::ReleaseContents;
-use crate::model::object::{Binding, Name, Object, ObjectKey, items, text};
+use crate::model::object::{Binding, Name, Object, ObjectKey, RbacRule, items, text};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Permission<'a> {
@@ -21,11 +21,9 @@ struct Permission<'a> {
 
 impl Permission<'_> {
     fn covers(&self, other: &Self) -> bool {
-        let fits = |own: &str, other: &str| own == "*" || own == other;
-        let is_subresource = || self.resource.strip_prefix('*').is_some_and(|end| other.resource.ends_with(end));
-        fits(self.verb, other.verb)
-            && fits(self.group, other.group)
-            && (self.resource == other.resource || is_subresource())
+        RbacRule::is_for(self.verb, other.verb)
+            && RbacRule::is_for(self.group, other.group)
+            && RbacRule::is_for(self.resource, other.resource)
             && (self.name.is_none() || self.name == other.name)
             && (self.namespace.is_none() || self.namespace == other.namespace)
     }

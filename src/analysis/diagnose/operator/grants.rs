@@ -3,11 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::Value;
-
 use crate::analysis::store::{Gap, Query, Resource, View};
-use crate::model::object::{Binding, GroupKind, Name, ObjectKey};
+use crate::model::object::{Binding, GroupKind, Name, ObjectKey, RbacRule};
 use crate::model::refusal::Access;
 
 /// What a role allows on a kind, from least to most like its operator.
@@ -27,53 +24,20 @@ pub(super) struct Grant {
     pub namespaces: Option<Vec<Name>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RbacRule {
-    api_groups: Vec<String>,
-    resources: Vec<String>,
-    resource_names: Vec<String>,
-    verbs: Vec<String>,
-}
-
-fn covers(list: &[String], name: &str) -> bool {
-    list.iter().any(|named| named == "*" || named == name)
-}
-
-/// Whether a Role or ClusterRole lists a right.
-pub fn allows(role: &Value, verb: &str, group: &str, resource: &str) -> bool {
-    let rules = RbacRole::deserialize(role).unwrap_or_default().rules;
-    rules.iter().any(|rule| rule.allows(verb, group, resource))
-}
-
-impl RbacRule {
-    fn allows(&self, verb: &str, group: &str, resource: &str) -> bool {
-        covers(&self.verbs, verb) && covers(&self.api_groups, group) && covers(&self.resources, resource)
+fn right(rule: &RbacRule, plural: &str) -> Option<Right> {
+    let writes = |resource: &str| rule.covers("update", resource) || rule.covers("patch", resource);
+    if writes(&format!("{plural}/status")) {
+        Some(Right::WriteStatus)
+    } else {
+        rule.covers("watch", plural).then(|| if writes(plural) { Right::Write } else { Right::Watch })
     }
-
-    fn right(&self, plural: &str) -> Option<Right> {
-        let names = |resource: &str| covers(&self.resources, resource);
-        let writes = covers(&self.verbs, "update") || covers(&self.verbs, "patch");
-        if writes && (names(&format!("{plural}/status")) || names("*/status")) {
-            Some(Right::WriteStatus)
-        } else if names(plural) && covers(&self.verbs, "watch") {
-            Some(if writes { Right::Write } else { Right::Watch })
-        } else {
-            None
-        }
-    }
-}
-
-#[derive(Default, Deserialize)]
-struct RbacRole {
-    rules: Vec<RbacRule>,
 }
 
 /// Every operator adds its kinds to these, and people and pipelines are bound to them.
 const FOR_USERS: &[&str] = &["admin", "edit", "view"];
 
 pub(super) struct Grants {
-    by_group: HashMap<String, Vec<(ObjectKey, Arc<RbacRole>)>>,
+    by_group: HashMap<String, Vec<(ObjectKey, Arc<Vec<RbacRule>>)>>,
     /// For each role, with the namespace of the binding.
     accounts: HashMap<ObjectKey, Vec<(ObjectKey, Option<Name>)>>,
     /// Each binding whose role does not exist, with that role.
@@ -112,8 +76,8 @@ impl Grants {
             if FOR_USERS.contains(&object.name()) || !grants.accounts.contains_key(&object.key) {
                 continue;
             }
-            let role = view.memo(object.content_stamp(), || object.parse::<RbacRole>().unwrap_or_default());
-            let mut groups: Vec<_> = role.rules.iter().flat_map(|rule| &rule.api_groups).collect();
+            let role = view.memo(object.content_stamp(), || RbacRule::all(&object.value()));
+            let mut groups: Vec<_> = role.iter().flat_map(|rule| &rule.api_groups).collect();
             groups.sort();
             groups.dedup();
             for group in groups {
@@ -143,7 +107,7 @@ impl Grants {
         let lists = |rule: &RbacRule| {
             rule.resource_names.is_empty() && rule.allows(&access.verb, &access.group, &access.resource)
         };
-        roles.into_iter().any(|(key, role)| role.rules.iter().any(lists) && is_bound(key))
+        roles.into_iter().any(|(key, role)| role.iter().any(lists) && is_bound(key))
     }
 
     /// Each account's best right on a kind, best first. A rule for every group says nothing about any one.
@@ -151,8 +115,8 @@ impl Grants {
         let group = &*resource.kind.group;
         let mut grants = Vec::new();
         for (key, role) in self.by_group.get(group).into_iter().flatten() {
-            let rules = role.rules.iter().filter(|rule| rule.api_groups.iter().any(|named| named == group));
-            let Some(right) = rules.filter_map(|rule| rule.right(&resource.plural)).max() else { continue };
+            let rules = role.iter().filter(|rule| rule.names_group(group));
+            let Some(right) = rules.filter_map(|rule| right(rule, &resource.plural)).max() else { continue };
             let accounts = self.accounts.get(key).into_iter().flatten();
             grants.extend(accounts.map(|(account, at)| Grant {
                 account: account.clone(),

@@ -7,7 +7,6 @@ mod settings;
 
 use std::sync::Arc;
 
-pub(super) use grants::allows;
 use jiff::Timestamp;
 pub use leader::Leader;
 use leader::is_pod_of;

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 pub use contents::{ReleaseContents, is_rollback, is_version_label, whole_records};
 pub use records::{ReleaseCrd, ReleaseInfo, Revision, helm_crds, learn_record, redacted_record, release_info};
-pub(crate) use records::{Rendered, current, records};
+pub(crate) use records::{Rendered, current, decode, records};
 
 use crate::model::fields::{Manager, Operation};
 pub use crate::model::object::secret::is_helm_record as is_record;

@@ -115,7 +115,7 @@ pub(super) fn identity(record: &Object) -> (&ObjectKey, &str, &str) {
     (&record.key, &record.uid, &record.resource_version)
 }
 
-pub(super) fn decode<T: DeserializeOwned>(record: &Object) -> Result<T, Unreadable> {
+pub(crate) fn decode<T: DeserializeOwned>(record: &Object) -> Result<T, Unreadable> {
     let value = record.unmasked();
     let stored = text(&value["data"]["release"]).as_bytes();
     let packed = if record.kind().is("", "Secret") { encoding::base64(stored)? } else { stored.to_vec() };

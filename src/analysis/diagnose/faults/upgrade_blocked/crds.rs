@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use crate::analysis::definitions::{crd_key, parsed};
 use crate::analysis::desired::{Manifest, Manifests};
-use crate::analysis::diagnose::operator::allows;
+
 use crate::analysis::drift::{CrdAnalysis, Hit, Incoming, crds_in, is_due};
 use crate::analysis::finding::{Certainty, Evidence, Finding, ReadFrom, Severity, listed};
 use crate::analysis::store::{Lookup, View};
 use crate::model::fields::FieldPath;
-use crate::model::object::items;
+use crate::model::object::RbacRule;
 use crate::model::schema::{Aspect, Crd};
 
 pub fn ignored_fields(analysis: &CrdAnalysis, incoming: &Incoming) -> Vec<Finding> {
@@ -73,8 +73,9 @@ pub fn left_behind(view: &View, manifests: &Manifests) -> Vec<Finding> {
 /// The kind or the storage version that is not served, if a role of the release is to watch that kind.
 fn need_for(view: &View, manifests: &Manifests, crd: &Crd) -> Option<String> {
     let watches = |role: &Manifest| {
-        items(&role.value["rules"]).iter().any(|rule| items(&rule["apiGroups"]).iter().any(|it| *it == *crd.group))
-            && allows(&role.value, "watch", &crd.group, &crd.names.plural)
+        RbacRule::all(&role.value)
+            .iter()
+            .any(|rule| rule.names_group(&crd.group) && rule.covers("watch", &crd.names.plural))
     };
     let storage = &crd.storage_version()?.name;
     let need = match view.get(&crd_key(&crd.name)) {

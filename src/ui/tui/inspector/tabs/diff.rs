@@ -43,7 +43,7 @@ impl TabRequest {
             Some(Ok(own)) if is_root && is_quiet && !others.is_empty() => {
                 note(format!("{} itself is in sync with {}.", self.key.short(), own.desired.source))
             }
-            Some(Ok(comparison)) => present::diff::comparison(comparison, self.layout()),
+            Some(Ok(comparison)) => present::release::comparison(comparison, self.layout()),
             Some(Err(gap)) => unknown(&self.key, gap),
             None if view.is_loading() || self.diagnosis.is_none() => note("Loading…"),
             None if is_root && others.is_empty() => {
