@@ -1,29 +1,34 @@
-//! What an operator's outage means for the marks beside objects.
+//! What a diagnosis means for the marks beside objects, above all where an operator is down.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::faults::operator_down;
 use crate::analysis::diagnose::operator::OperatorSearch;
-use crate::analysis::finding::{Finding, Identity};
+use crate::analysis::family::Member;
+use crate::analysis::finding::{Finding, Goal, Identity};
 use crate::analysis::store::Gap;
-use crate::model::object::{GroupKind, ObjectKey};
+use crate::model::object::{GroupKind, ObjectKey, State};
 
 /// The places in a report's findings of the operators that are down, or of their causes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct Outages {
     /// A workload can be ready and still do no work.
-    workloads: HashMap<ObjectKey, usize>,
+    pub workloads: HashMap<ObjectKey, usize>,
     /// Nobody keeps up the status of these kinds, so a good one proves nothing.
     pub kinds: HashMap<GroupKind, usize>,
     /// The same, where the outage is only `info`: the operator has just started, or may run outside the cluster.
     /// With no finding, RBAC shows that there is an operator, and its workload could not be looked for.
     pub doubted: HashMap<GroupKind, Option<usize>>,
+    /// Who reconciles each kind that was judged.
+    pub operators: HashMap<GroupKind, OperatorSearch>,
+    /// The custom resources whose health is proved.
+    pub proven: HashSet<ObjectKey>,
 }
 
 impl Outages {
     pub(super) fn of(context: &Context, findings: &[Finding]) -> Self {
-        let mut outages = Self::default();
+        let mut outages = Self { proven: proven(context, findings), ..Self::default() };
         let chains =
             findings.iter().enumerate().flat_map(|(index, root)| root.chain().map(move |(_, one)| (index, one)));
         let down: Vec<_> = chains.filter(|(_, finding)| finding.code == operator_down::CODE).collect();
@@ -35,7 +40,9 @@ impl Outages {
             }
         }
         for kind in context.kinds() {
-            let place = match context.operator(kind).within(context.scope.namespace()) {
+            let search = context.operator(kind).within(context.scope.namespace());
+            outages.operators.insert(kind.clone(), search.clone());
+            let place = match search {
                 // One copy's outage says nothing of the resources of another.
                 OperatorSearch::Found(operator)
                     if !operator.copies.is_empty() && context.scope.namespace().is_none() =>
@@ -75,4 +82,25 @@ impl Outages {
     pub fn about(&self, key: &ObjectKey) -> Option<usize> {
         self.workloads.get(key).or(self.kinds.get(&key.kind)).copied()
     }
+}
+
+/// The resources that deserve a tick: they are ready, and nothing at or below them is at fault, held up or unfinished.
+fn proven(context: &Context, findings: &[Finding]) -> HashSet<ObjectKey> {
+    let holds_up = |finding: &Finding| finding.blocks.iter().any(|goal| matches!(goal, Goal::Reconcile(_)));
+    let faults = findings.iter().filter(|finding| finding.is_alarm() || holds_up(finding));
+    let faulty: HashSet<_> = faults.flat_map(Finding::chain).map(|(_, finding)| finding.object.key()).collect();
+    let mut unsettled = HashSet::new();
+    for family in &context.families {
+        let mut above: Vec<&Member> = Vec::new();
+        for member in &family.members {
+            above.truncate(above.partition_point(|one| one.depth < member.depth));
+            above.push(member);
+            let troubled = member.lookup.object().filter(|one| member.link.is_descent() && one.health.is_troubled());
+            if faulty.contains(&member.key) || troubled.is_some() {
+                unsettled.extend(above.drain(..).map(|one| &one.key));
+            }
+        }
+    }
+    let ready = context.resources().filter(|one| one.health.state == State::Ready && !unsettled.contains(&one.key));
+    ready.map(|resource| resource.key.clone()).collect()
 }

@@ -8,8 +8,9 @@ use serde::Serialize;
 
 use super::args::{Format, Global};
 use crate::analysis::plan::patch::json_escaping;
+use crate::analysis::store::Unchecked;
 pub(super) use crate::ui::present::unchecked;
-use crate::ui::present::{Line, Role};
+use crate::ui::present::{Line, Role, findings};
 
 /// The width to lay text out for: the terminal's, or none when the output goes elsewhere.
 pub(super) fn columns() -> Option<usize> {
@@ -19,6 +20,14 @@ pub(super) fn columns() -> Option<usize> {
         .flatten()
         .map(|(columns, _)| columns.into())
         .filter(|columns| *columns > 0)
+}
+
+/// For a command whose JSON has the whole list.
+pub(super) fn unchecked_in_brief(entries: &[Unchecked]) -> Vec<Line> {
+    match findings::unchecked_in_brief(entries) {
+        Some(brief) => vec![brief.and(Role::Dim, " -o json lists them.").hanging(2)],
+        None => unchecked(entries),
+    }
 }
 
 /// Prints a result in the format asked for.

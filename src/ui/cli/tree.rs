@@ -86,12 +86,14 @@ pub(super) async fn run(args: TreeArgs, global: &Global) -> anyhow::Result<Outco
     let extra = |key: &ObjectKey| {
         let mark = outage(key).map(|finding| findings::mark(finding.severity));
         let mark = mark.or_else(|| findings::doubt(&operators, &key.kind, *states.get(key)?));
-        tree::MemberNotes { mark, badge: Line::blank() }
+        tree::MemberNotes { mark, ..Default::default() }
     };
     let text = || {
         let note = |finding: &Finding| findings::mark(finding.severity).and(Role::Plain, &finding.summary).hanging(2);
         let notes = operators.findings.iter().flat_map(|finding| [Line::blank(), note(finding)]).collect();
-        [tree::lines(&family, extra), notes, output::unchecked(&unchecked)].concat()
+        let members = family.members.iter().map(|member| (member, extra(&member.key))).collect();
+        let unchecked = output::unchecked_in_brief(&unchecked);
+        [tree::lines(members, &tree::KindNames::new(session.store().catalog())), notes, unchecked].concat()
     };
     output::result(global, &Tree { members, unchecked: &unchecked }, text)?;
     Ok(Outcome::Clean)

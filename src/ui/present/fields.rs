@@ -10,6 +10,10 @@ use crate::model::fields::{self, BlameRow, FieldPath, ManagedEntry, Manager, Ope
 use crate::model::object::{ObjectKey, age, text};
 use crate::model::yaml;
 
+/// Under so many columns, the gutter has a short name and no age. The legend has both in full.
+const NARROW: usize = 80;
+const NARROW_NAME: usize = 9;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
     pub folded: BTreeSet<FieldPath>,
@@ -54,7 +58,9 @@ pub fn lines(
 ) -> Vec<Line> {
     let rows = fields::blame(object, ownership);
     let longest = ownership.entries().iter().map(|entry| width(&entry.manager.name)).max().unwrap_or(0);
-    let page = Page { ownership, name_width: longest.min(columns / 4).max(7), now };
+    let is_narrow = columns < NARROW;
+    let name_width = longest.min(if is_narrow { NARROW_NAME } else { columns / 4 }).max(7);
+    let page = Page { ownership, name_width, is_narrow, now };
     let mut lines = page.legend(object, &rows);
     lines.extend(options.only.iter().map(|only| Line::prose(Role::Info, format!("Showing only {only}."))));
     lines.push(Line::blank());
@@ -101,6 +107,7 @@ pub fn holders(path: &FieldPath, ownership: &Ownership) -> Line {
 struct Page<'a> {
     ownership: &'a Ownership,
     name_width: usize,
+    is_narrow: bool,
     now: Timestamp,
 }
 
@@ -138,10 +145,23 @@ impl Page<'_> {
         lines
     }
 
+    fn gutter_width(&self) -> usize {
+        self.name_width + if self.is_narrow { 4 } else { 9 }
+    }
+
+    /// The start of a manager's name, or its end where another's starts alike.
+    fn short_name(&self, entry: &ManagedEntry) -> Line {
+        let name = Line::new(self.colour(entry), &entry.manager.name);
+        let start = |entry: &ManagedEntry| entry.manager.name.chars().take(self.name_width - 1).collect::<String>();
+        let is_alike = |other: &ManagedEntry| other.manager.name != entry.manager.name && start(other) == start(entry);
+        let is_ambiguous = name.width() > self.name_width && self.ownership.entries().iter().any(is_alike);
+        if is_ambiguous { name.tail(self.name_width) } else { name.fitted(self.name_width) }
+    }
+
     fn gutter(&self, holders: &[&ManagedEntry]) -> Line {
         let Some(entry) = holders.iter().max_by_key(|entry| entry.time) else {
             return Line::new(Role::Dim, if self.ownership.entries().is_empty() { " unknown" } else { " unowned" })
-                .fitted(self.name_width + 9);
+                .fitted(self.gutter_width());
         };
         let operation = match (entry.manager.subresource.as_deref(), entry.manager.operation) {
             (None, Operation::Apply) => 'A',
@@ -149,19 +169,21 @@ impl Page<'_> {
             (Some(_), _) => 's',
         };
         let detail = match holders.len() {
+            1 if self.is_narrow => Line::new(Role::Dim, format!(" {operation} ")),
+            _ if self.is_narrow => Line::new(Role::Warning, " + "),
             1 => Line::new(
                 Role::Dim,
                 format!(" {operation} {:>4} ", entry.time.map(|time| age(time, self.now)).unwrap_or_default()),
             ),
             _ => Line::new(Role::Warning, " shared "),
         };
-        Line::new(self.colour(entry), format!("▌{}", entry.manager.name)).fitted(self.name_width + 1).then(detail)
+        Line::new(self.colour(entry), "▌").then(self.short_name(entry)).then(detail)
     }
 
     fn row(&self, key: &ObjectKey, row: &BlameRow, dashes: usize, has_rows: bool, folded: bool, lines: &mut Vec<Line>) {
         let holders = if folded { self.ownership.holders_within(&row.path) } else { row.holders.clone() };
         let gutter = match (has_rows && !folded && !row.is_unit) || row.is_untracked() {
-            true => Line::blank().fitted(self.name_width + 9),
+            true => Line::blank().fitted(self.gutter_width()),
             false => self.gutter(&holders),
         };
         let name = row.path.last().and_then(Segment::as_field);

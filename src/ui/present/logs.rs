@@ -1,7 +1,9 @@
-//! The Logs tab: what the operator logged about a family, errors first.
+//! Logs as lines: the end of a container's, and what an operator logged about a family, errors first.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+
+use serde_json::Value;
 
 use super::{Line, Role, count};
 use crate::analysis::diagnose::Inputs;
@@ -11,12 +13,14 @@ use crate::model::refusal::{Named, Refusal, masked};
 
 use crate::analysis::family::Family;
 use crate::analysis::store::{Log, LogSource, View};
-use crate::model::object::age;
+use crate::model::object::{Credentials, GroupKind, Object, ObjectKey, age, items};
 use crate::model::text::{names_in, shortened};
 
 /// The most records in each section of the narrowed view.
 const MOST_ERRORS: usize = 50;
 const MOST_OTHERS: usize = 200;
+/// The most records of a Pod's log, unless every line is asked for.
+const MOST_OF_POD: usize = 500;
 const MAX_RECORD: usize = 8 << 10;
 
 /// A record of a container's log, safe to show.
@@ -44,7 +48,7 @@ impl FamilyNames<'_> {
 }
 
 /// With `every_line`, the whole log in order.
-pub fn lines(
+pub fn of_operators(
     view: &View,
     family: &Family,
     operators: &[Arc<Operator>],
@@ -81,10 +85,7 @@ pub fn lines(
             lines.push(Line::prose(Role::Warning, format!("{} {why}", operator.object)));
         }
         for source in &sources {
-            let previous = if source.previous { ", before its last restart" } else { "" };
-            lines.push(
-                Line::new(Role::Heading, format!("{}/{}", source.pod, source.container)).and(Role::Dim, previous),
-            );
+            lines.push(title(source));
             match view.log(source) {
                 Ok(log) => lines.extend(container(view, source, log, &names, every_line)),
                 Err(gap) if gap.failure().is_none() => lines.push(Line::new(Role::Dim, gap.word())),
@@ -97,13 +98,62 @@ pub fn lines(
     lines
 }
 
+pub fn title(source: &LogSource) -> Line {
+    let previous = if source.previous { ", previous run" } else { "" };
+    Line::new(Role::Heading, format!("{}/{}", source.pod, source.container)).and(Role::Warning, previous)
+}
+
+/// Oldest first. Any program may print the password that it was given, so the values of the Pod's Secrets are masked.
+pub fn of_pod(view: &View, pod: &Arc<Object>, source: &LogSource, every_line: bool) -> Vec<Line> {
+    let value = pod.value();
+    let key = |name| ObjectKey::new(GroupKind::core("Secret"), pod.namespace(), name);
+    let secrets: Vec<_> =
+        secret_names(&value["spec"]).into_iter().filter_map(|name| view.get(&key(name)).found()).collect();
+    let log = match view.log(source) {
+        _ if view.is_loading() => return vec![Line::new(Role::Dim, "Loading…")],
+        Ok(log) => log,
+        Err(gap) => return vec![Line::prose(Role::Warning, format!("This log cannot be read ({gap})."))],
+    };
+    let mut credentials = Credentials::default();
+    secrets.iter().chain([pod]).for_each(|object| credentials.learn_object(object));
+    let stamps: Vec<_> = secrets.iter().map(|secret| secret.content_stamp()).collect();
+    let mut mask = |text: &str| credentials.masked(&masked(text)).into_owned();
+    let most = if every_line { usize::MAX } else { MOST_OF_POD };
+    let mut records = Vec::new();
+    for chunk in log.chunks().collect::<Vec<_>>().into_iter().rev() {
+        let entries = view.memo((chunk, &stamps), || entries(chunk, &mut mask));
+        for entry in entries.iter().rev() {
+            if records.len() == most {
+                records.push(vec![Line::new(Role::Dim, "Earlier records are left out.")]);
+                return records.into_iter().rev().flatten().collect();
+            }
+            records.push(shown(entry, usize::MAX).collect());
+        }
+    }
+    or_else(records.into_iter().rev().flatten().collect(), "The log is empty.")
+}
+
+/// The Secrets whose values a Pod's containers get.
+fn secret_names(spec: &Value) -> BTreeSet<&str> {
+    let (mut names, mut stack) = (BTreeSet::new(), vec![spec]);
+    while let Some(value) = stack.pop() {
+        let references = ["secretKeyRef", "secretRef", "secret"].map(|field| &value[field]);
+        names.extend(references.iter().filter_map(|found| found["name"].as_str().or(found["secretName"].as_str())));
+        stack.extend(value.as_object().into_iter().flat_map(|fields| fields.values()).chain(items(value)));
+    }
+    names
+}
+
 fn or_else(lines: Vec<Line>, nothing: &str) -> Vec<Line> {
     if lines.is_empty() { vec![Line::prose(Role::Dim, nothing)] } else { lines }
 }
 
 fn container(view: &View, source: &LogSource, log: &Log, names: &FamilyNames, every_line: bool) -> Vec<Line> {
     // Chunks never change, so a log that grows costs only its new ones.
-    let chunks: Vec<_> = log.chunks().map(|chunk| view.memo(chunk, || entries(chunk))).collect();
+    let chunks: Vec<_> = log
+        .chunks()
+        .map(|chunk| view.memo(chunk, || entries(chunk, |text| shortened(&masked(text), MAX_RECORD))))
+        .collect();
     let all = chunks.iter().flat_map(|entries| entries.iter());
     if every_line {
         return or_else(all.flat_map(|entry| shown(entry, usize::MAX)).collect(), "The log is empty.");
@@ -124,7 +174,7 @@ fn container(view: &View, source: &LogSource, log: &Log, names: &FamilyNames, ev
     or_else(lines, "Nothing in it is about this family.")
 }
 
-fn entries(chunk: &str) -> Vec<ShownRecord> {
+fn entries(chunk: &str, mut mask: impl FnMut(&str) -> String) -> Vec<ShownRecord> {
     let mut entries = Vec::new();
     // Reading from memory cannot fail.
     let _ = logs::records(chunk.as_bytes(), |record| {
@@ -132,7 +182,7 @@ fn entries(chunk: &str) -> Vec<ShownRecord> {
             level: record.level(),
             about: record.about(),
             has_refusal: Refusal::parse(record.text).is_some(),
-            text: shortened(&masked(record.text), MAX_RECORD),
+            text: mask(record.text),
         });
     });
     entries

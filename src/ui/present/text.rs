@@ -52,6 +52,8 @@ pub enum Anchor {
     Field(ObjectKey, FieldPath),
     /// An index into whatever list was presented: findings, or timeline rows.
     Item(usize),
+    /// Whatever the screen knows by this number, which stays the same when rows come and go.
+    Id(u64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -96,6 +98,29 @@ impl Line {
             State::Failed => (Role::Error, "✗ "),
         };
         Self::new(role, mark)
+    }
+
+    /// The mark of something that opens, and a space.
+    pub fn fold(is_open: bool) -> Self {
+        Self::new(Role::Hint, if is_open { "▾ " } else { "▸ " })
+    }
+
+    /// Rows of cells in columns that fit what is in them, up to `widest`. The last cell of a row takes what is left.
+    pub fn table(rows: Vec<Vec<Self>>, widest: impl Fn(usize) -> usize) -> Vec<Self> {
+        let mut widths = Vec::new();
+        for row in &rows {
+            let padded = row.len().saturating_sub(1);
+            widths.resize(widths.len().max(padded), 0);
+            for (at, (width, cell)) in widths.iter_mut().zip(row).take(padded).enumerate() {
+                *width = cell.width().min(widest(at)).max(*width);
+            }
+        }
+        let join = |mut row: Vec<Self>| {
+            let last = row.pop().unwrap_or_default();
+            let padded = row.iter().zip(&widths).map(|(cell, width)| cell.fitted(*width).and(Role::Plain, "  "));
+            padded.fold(Self::blank(), Self::then).then(last)
+        };
+        rows.into_iter().map(join).collect()
     }
 
     pub fn and(mut self, role: Role, text: impl AsRef<str>) -> Self {

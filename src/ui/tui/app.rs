@@ -157,6 +157,7 @@ impl App {
             None => Box::new(Overview::new(thorough)),
             Some(Place::List { resource, version }) => Box::new(List::new(resource, version, &self.given)),
             Some(Place::Object(key)) => Box::new(Inspector::new(key)),
+            Some(Place::Finding(key, finding)) => Box::new(Inspector::at_finding(key, finding)),
         };
         self.levels_made += 1;
         OpenScreen { id: self.levels_made, screen, place, needs: BTreeMap::new() }
@@ -190,7 +191,7 @@ impl App {
     }
 
     fn moved(&mut self) {
-        self.workers.hurry_all();
+        self.workers.start_afresh();
         (self.changed, self.needs_changed) = (true, true);
     }
 
@@ -223,16 +224,16 @@ impl App {
     }
 
     pub fn take(&mut self, Done { worker, screen, output, needs, .. }: Done) {
-        self.workers.finished(worker, !needs.are_met(&self.store));
         if screen != self.top().id {
-            return;
+            return self.workers.abandoned(worker);
         }
+        self.workers.finished(worker, !needs.are_met(&self.store));
         self.above.last_mut().unwrap_or(&mut self.overview).needs.insert(worker, needs);
         (self.changed, self.needs_changed) = (true, true);
         let request = match output {
             Output::Lookup(None) => ScreenRequest::Nothing,
-            Output::Lookup(Some(ScreenRequest::Choose(more))) => {
-                self.extend_menu(*more);
+            Output::Choices(late, more) => {
+                self.extend_menu(late, more);
                 ScreenRequest::Nothing
             }
             Output::Lookup(Some(answer)) => self.writing.checked(answer),

@@ -1,5 +1,7 @@
 //! What is typed after `:`.
 
+use std::collections::BTreeSet;
+
 use super::app::{App, Effect, Overlay};
 use super::menu::{Menu, MenuItem};
 use super::screen::{Output, Place, ScreenJob, ScreenRequest};
@@ -7,8 +9,8 @@ use super::workers::Worker;
 use super::writing;
 use crate::analysis::desired::{self, Desired, Manifests};
 use crate::analysis::plan::{self, Intent, Offer, Repair};
-use crate::analysis::store::{Query, View};
-use crate::model::object::{GroupKind, ObjectKey};
+use crate::analysis::store::{Origin, Query, View};
+use crate::model::object::{GroupKind, Name, ObjectKey};
 use crate::model::refusal::Refusal;
 use crate::ui::present::Role;
 
@@ -34,6 +36,15 @@ fn recreation(view: &View, key: &ObjectKey, manifests: &Manifests) -> Option<Off
     let repair = Repair::Recreate { object: key.clone(), replacement: comparison.applicable().ok()?.clone() };
     let label = format!("Recreate {} from {}", key.short(), comparison.desired.source);
     Some(Offer { label, choice: plan::Suggested::Write(Intent::Repair(repair)) })
+}
+
+/// A dump or a recording seldom holds the Namespaces, but its objects name them.
+fn namespaces(view: &View) -> BTreeSet<Name> {
+    let listed = view.sweep(Query::new(GroupKind::core("Namespace"), None).metadata()).objects;
+    let kinds = view.catalog().resources().iter().filter(|_| view.origin() == Origin::Archive);
+    let held = kinds.flat_map(|resource| view.sweep(Query::new(resource.kind.clone(), None).metadata()).objects);
+    let named = held.filter_map(|object| object.key.namespace.clone());
+    listed.iter().map(|namespace| namespace.key.name.clone()).chain(named).collect()
 }
 
 impl App {
@@ -75,17 +86,17 @@ impl App {
                         .collect()
                 }
                 Late::Namespaces => {
-                    let namespaces = view.sweep(Query::new(GroupKind::core("Namespace"), None).metadata()).objects;
                     let named = |name: &str| MenuItem { label: name.to_owned(), ..choice(format!("ns {name}"), "") };
-                    namespaces.iter().map(|namespace| named(namespace.name())).collect()
+                    namespaces(view).iter().map(|name| named(name)).collect()
                 }
             };
-            Output::Lookup((!view.is_loading()).then(|| ScreenRequest::Choose(Box::new(Menu::commands(choices)))))
+            if view.is_loading() { Output::Lookup(None) } else { Output::Choices(late, choices) }
         }))
     }
 
-    pub fn extend_menu(&mut self, more: Menu) {
-        if let (Some(Overlay::Menu(menu)), Some(late)) = (&mut self.overlay, self.late.take()) {
+    pub fn extend_menu(&mut self, late: Late, more: Vec<MenuItem>) {
+        if let (Some(Overlay::Menu(menu)), Some(_)) = (&mut self.overlay, self.late.take_if(|awaited| *awaited == late))
+        {
             menu.extend(more, late == Late::Repairs);
         }
     }

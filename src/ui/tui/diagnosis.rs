@@ -1,18 +1,18 @@
 //! Findings for a screen, and the marks that they put beside objects.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::screen::{ScreenInputs, ScreenRequest};
 use super::writing::WriteRequest;
 use crate::analysis::desired::{self, Comparison};
-use crate::analysis::diagnose::{self, Report, Scope};
+use crate::analysis::diagnose::{self, Report, Scope, Verdict};
 use crate::analysis::family::Family;
 use crate::analysis::finding::{Finding, Severity};
 
 use crate::analysis::store::{Question, View};
-use crate::model::object::{GroupKind, Object, ObjectKey};
-use crate::ui::present::{Line, Role, count, findings};
+use crate::model::object::{GroupKind, Object, ObjectKey, State};
+use crate::ui::present::{Line, Role, count, findings, tree};
 
 /// With more resources than this, a list or the overview is diagnosed only on request.
 pub(super) const UNASKED_LIMIT: usize = 2000;
@@ -23,12 +23,14 @@ const BULKY: (&[(&str, &str)], u64) = (&[("", "Pod"), ("", "ConfigMap"), ("apps"
 #[derive(Clone, Default)]
 pub(super) struct Diagnosis {
     pub report: Arc<Report>,
-    /// The first warning or error about each object, or about what holds it up.
+    /// The gravest finding about each object, or about what holds it up.
     pub marks: Arc<HashMap<ObjectKey, usize>>,
     pub comparisons: Arc<Vec<Arc<Comparison>>>,
     pub loading: bool,
     /// Only the operators were judged, since more would have meant reading too much.
     pub skipped: bool,
+    /// Some list could not be read, so nothing is proved.
+    pub has_gaps: bool,
 }
 
 impl Diagnosis {
@@ -48,14 +50,26 @@ impl Diagnosis {
         Self { skipped: true, ..Self::marking(view, diagnose::operators(view, scope)) }
     }
 
+    /// What another screen has found, until this one has looked for itself.
+    pub fn borrowed(finding: &Finding) -> Self {
+        Self { loading: true, ..Self::marked(Report { findings: vec![finding.clone()], ..Report::default() }) }
+    }
+
     fn marking(view: &View, report: Report) -> Self {
-        let mut marks = HashMap::new();
+        Self { loading: view.is_loading(), has_gaps: !view.unchecked().is_empty(), ..Self::marked(report) }
+    }
+
+    fn marked(report: Report) -> Self {
+        let mut marks: HashMap<_, usize> = HashMap::new();
         for (index, finding) in report.findings.iter().enumerate().filter(|(_, finding)| finding.is_alarm()) {
-            for key in [finding.object.key()].into_iter().chain(finding.affects.iter().cloned()) {
-                marks.entry(key).or_insert(index);
+            for key in finding.chain().map(|(_, one)| one.object.key()).chain(finding.affects.iter().cloned()) {
+                let known = marks.entry(key).or_insert(index);
+                if report.findings.get(*known).is_some_and(|known| known.severity < finding.severity) {
+                    *known = index;
+                }
             }
         }
-        Self { report: report.into(), marks: marks.into(), loading: view.is_loading(), ..Self::default() }
+        Self { report: report.into(), marks: marks.into(), ..Self::default() }
     }
 
     /// As [`Self::of`], after the server has said that there is not too much to read.
@@ -74,10 +88,14 @@ impl Diagnosis {
         Self::of(view, scope, given)
     }
 
-    /// Takes a newer result, unless it would replace a whole answer with part of one.
+    /// Not if it would replace a whole answer with part of one.
+    pub fn improves_on(&self, known: Option<&Self>) -> bool {
+        !self.loading || (self.report.checked > 0 && known.is_none_or(|known| known.loading))
+    }
+
+    /// Takes a newer result if it is better, and says so.
     pub fn update(known: &mut Option<Self>, newer: Self) -> bool {
-        let is_better =
-            !newer.loading || (newer.report.checked > 0 && known.as_ref().is_none_or(|known| known.loading));
+        let is_better = newer.improves_on(known.as_ref());
         if is_better {
             *known = Some(newer);
         }
@@ -88,17 +106,17 @@ impl Diagnosis {
         self.report.findings.get(self.marks.get(key).copied().or_else(|| self.report.outages.about(key))?)
     }
 
-    /// What stands in place of the mark of an object's health, if anything.
-    pub fn mark(&self, object: &Object) -> Option<Line> {
-        let mark = self.about(&object.key).map(|finding| findings::mark(finding.severity));
-        mark.or_else(|| findings::doubt(&self.report, object.kind(), object.health.state))
+    /// The custom resources whose health is proved. None unless all was read and judged.
+    pub fn proven(&self) -> Option<&HashSet<ObjectKey>> {
+        (!self.loading && !self.skipped && !self.has_gaps).then_some(&self.report.outages.proven)
     }
 
     /// Whether every object has a mark of the same severity in both.
     pub fn marks_as(&self, other: &Self) -> bool {
         let severities = |of: &Self| of.report.findings.iter().map(|finding| finding.severity).collect::<Vec<_>>();
         self.marks == other.marks
-            && self.report.outages == other.report.outages
+            && self.report.outages.workloads == other.report.outages.workloads
+            && self.report.outages.kinds == other.report.outages.kinds
             && severities(self) == severities(other)
     }
 
@@ -113,10 +131,52 @@ impl Diagnosis {
     }
 }
 
+/// The mark beside an object. What a custom resource says of itself is not enough for a tick.
+pub(super) fn mark(diagnosis: Option<&Diagnosis>, object: &Object) -> Line {
+    if let Some(finding) = diagnosis.and_then(|diagnosis| diagnosis.about(&object.key)) {
+        return findings::mark(finding.severity);
+    }
+    if object.kind().is_built_in() || object.health.state != State::Ready {
+        return tree::health_mark(object);
+    }
+    let doubt = diagnosis.and_then(|diagnosis| findings::doubt(&diagnosis.report, object.kind(), State::Ready));
+    let is_proven = diagnosis.and_then(Diagnosis::proven).is_some_and(|proven| proven.contains(&object.key));
+    doubt.unwrap_or_else(|| Line::mark(if is_proven { State::Ready } else { State::Unreported }))
+}
+
+/// As [`mark`], for the root of the family that was diagnosed, whose mark is the verdict.
+pub(super) fn root_mark(diagnosis: Option<&Diagnosis>, root: &Object) -> Line {
+    let report =
+        diagnosis.filter(|found| !found.loading && found.about(&root.key).is_none()).map(|found| &found.report);
+    match report.filter(|_| root.health.state <= State::Ready).map(|report| (report.verdict, report)) {
+        Some((Verdict::Failing, report)) => {
+            findings::mark(report.findings.iter().map(|finding| finding.severity).max().unwrap_or(Severity::Info))
+        }
+        Some((Verdict::UnderWay, _)) => Line::mark(State::Progressing),
+        Some((Verdict::Unknown, report)) => {
+            findings::doubt(report, root.kind(), root.health.state).unwrap_or_else(|| Line::mark(State::Unreported))
+        }
+        Some((Verdict::Settled, _)) => tree::health_mark(root),
+        None => mark(diagnosis, root),
+    }
+}
+
+/// Where a finding of another diagnosis stands in this one: as a cause, as an effect, or merged with its like.
+pub(super) fn place_of(wanted: &Finding, findings: &[Finding]) -> Option<usize> {
+    let is_it = |found: &Finding| found.code == wanted.code && found.object == wanted.object;
+    let exact = findings.iter().position(|found| is_it(found) && found.fields == wanted.fields);
+    let within = || findings.iter().position(|found| found.chain().any(|(_, one)| is_it(one)));
+    exact.or_else(within).or_else(|| findings.iter().position(|found| found.code == wanted.code))
+}
+
+/// Whether the fix key does more than give advice.
+pub(super) fn can_fix(finding: &Finding) -> bool {
+    finding.fix.is_some() || finding.is_alarm()
+}
+
 /// A finding's mark and code.
 pub(super) fn badge(finding: &Finding) -> Line {
-    let role = if finding.severity == Severity::Error { Role::Error } else { Role::Warning };
-    findings::mark(finding.severity).and(role, finding.code.to_string())
+    findings::mark(finding.severity).and(findings::role(finding.severity), finding.code.to_string())
 }
 
 /// Asks for a finding's repair, or for the other ways to mend it.
@@ -124,5 +184,26 @@ pub(super) fn fix(finding: Option<&Finding>) -> ScreenRequest {
     match finding {
         Some(finding) => ScreenRequest::Write(WriteRequest::Fix(Arc::new(finding.clone()))),
         None => ScreenRequest::Say(Line::new(Role::Info, "There is no finding to fix.")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_resource_that_says_ready_has_a_tick_only_from_a_whole_diagnosis_that_proves_it() {
+        let value = json!({"apiVersion": "a.example/v1", "kind": "Thing", "metadata": {"name": "x"}, "status": {"phase": "Ready"}});
+        let (thing, mut report) = (Object::from_value(&value).unwrap(), Report::default());
+        let has_tick = |diagnosis: Option<&Diagnosis>| mark(diagnosis, &thing) == Line::mark(State::Ready);
+        assert!(!has_tick(None) && !has_tick(Some(&Diagnosis::default())));
+        report.outages.proven.insert(thing.key.clone());
+        let whole = Diagnosis::marked(report);
+        assert!(has_tick(Some(&whole)));
+        assert!(!has_tick(Some(&Diagnosis { loading: true, ..whole.clone() })));
+        assert!(!has_tick(Some(&Diagnosis { skipped: true, ..whole.clone() })));
+        assert!(!has_tick(Some(&Diagnosis { has_gaps: true, ..whole })));
     }
 }

@@ -12,10 +12,11 @@ use crate::model::object::age;
 use crate::ui::present::{Line, Role};
 
 const MARKS: &[(&str, &str)] = &[
-    ("✓ ◐ ✗ ⊘ · ?", "Ready, progressing, failed, terminating, no status, unknown"),
+    ("✓ ◐ ✗ ⊘ · ?", "Well, progressing, failed, terminating, no proof, unreadable"),
     ("✗ ! i", "A finding: error, warning, information"),
     ("gen 2/1", "The spec is at generation 2, and the status describes 1"),
-    ("A U s", "A manager's operation: Apply, Update, or through a subresource"),
+    ("▸ ▾", "Folded, open"),
+    ("A U s +", "A manager's Apply, Update or subresource; several managers"),
     ("/a !b, /-l x=y", "In a list: with a and without b; by label"),
     (":KIND [NS]", "A list; also :KIND/NAME, :ns, :ctx, :why, :theme, :login, :q"),
     ("y, Esc", "In a review: commit, cancel"),

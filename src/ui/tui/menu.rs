@@ -70,10 +70,10 @@ impl Menu {
     }
 
     /// Adds choices that arrived late, without moving a pick.
-    pub fn extend(&mut self, other: Self, in_front: bool) {
-        let (at, shift) = if in_front { (0, other.choices.len()) } else { (self.choices.len(), 0) };
+    pub fn extend(&mut self, more: Vec<MenuItem>, in_front: bool) {
+        let (at, shift) = if in_front { (0, more.len()) } else { (self.choices.len(), 0) };
         let picked = self.matches.get(self.cursor.at).filter(|_| self.picked).map(|index| index + shift);
-        self.choices.splice(at..at, other.choices);
+        self.choices.splice(at..at, more);
         self.narrow();
         self.cursor.at = self.matches.iter().position(|index| Some(*index) == picked).unwrap_or(0);
     }

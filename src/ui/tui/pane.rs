@@ -1,5 +1,6 @@
 //! Scrolling: a cursor over rows, and a pane of lines that uses one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ratatui::layout::{Position, Rect};
@@ -53,7 +54,7 @@ impl Cursor {
 pub(super) enum Stops {
     #[default]
     EveryLine,
-    /// Only lines with an anchor can be selected.
+    /// Only lines with an anchor can be selected. Those that follow with the same anchor go with the first.
     Anchors,
     /// The text scrolls, and no line is selected.
     Nowhere,
@@ -130,6 +131,14 @@ impl Pane {
         found.inspect(|at| self.reveal(*at)).is_some()
     }
 
+    pub fn is_at_start(&self) -> bool {
+        self.cursor.at == 0
+    }
+
+    pub fn is_at_end(&self) -> bool {
+        self.cursor.at + 1 >= self.lines.len()
+    }
+
     fn reveal(&mut self, at: usize) {
         if !(self.cursor.top..self.cursor.top + self.height()).contains(&at) {
             self.cursor.top = at.saturating_sub(self.height() / 2);
@@ -147,17 +156,24 @@ impl Pane {
         let (length, height) = (self.lines.len(), self.height());
         self.cursor.settle(length, height);
         if self.stops == Stops::Anchors {
-            let stop = |at: &usize| self.lines.get(*at).is_some_and(|line| line.anchor.is_some());
+            let anchor = |at: usize| self.lines.get(at).and_then(|line| line.anchor.as_ref());
+            let stop = |at: &usize| anchor(*at).is_some() && at.checked_sub(1).and_then(anchor) != anchor(*at);
             let (ahead, behind) = ((self.cursor.at..length).find(stop), (0..=self.cursor.at).rev().find(stop));
             // Past the first and last stops, the window still moves, to show the lines beyond them.
             self.cursor.at = if forwards { ahead.or(behind) } else { behind.or(ahead) }.unwrap_or(0);
             match (ahead, behind) {
                 (None, _) => self.cursor.top = length,
                 (_, None) => self.cursor.top = 0,
-                _ => {}
+                _ => self.cursor.top = self.cursor.top.max(self.selection().end.saturating_sub(height)),
             }
             self.cursor.settle(length, height);
         }
+    }
+
+    fn selection(&self) -> Range<usize> {
+        let goes_with_it = |line: &&Line| self.stops == Stops::Anchors && line.anchor.as_ref() == self.anchor();
+        let more = self.lines.iter().skip(self.cursor.at + 1).take_while(goes_with_it).count();
+        self.cursor.at..self.cursor.at + 1 + more
     }
 
     /// Says whether the action was the pane's.
@@ -211,8 +227,9 @@ impl Pane {
         let Some(at) = self.cursor.row_at(self.area, position).filter(|at| *at < self.lines.len()) else {
             return false;
         };
-        let again = std::mem::replace(&mut self.cursor.at, at) == at;
-        self.settle(true);
+        let again = self.selection().contains(&at);
+        self.cursor.at = at;
+        self.settle(self.anchor().is_none());
         again
     }
 
@@ -226,8 +243,9 @@ impl Pane {
     }
 
     pub fn draw(&self, canvas: &mut Canvas, show_cursor: bool) {
+        let selection = self.selection();
         for ((at, line), row) in self.lines.iter().enumerate().skip(self.cursor.top).zip(self.area.rows()) {
-            if show_cursor && at == self.cursor.at && self.stops != Stops::Nowhere {
+            if show_cursor && selection.contains(&at) && self.stops != Stops::Nowhere {
                 canvas.fill(row, ThemeSlot::Selected);
             }
             let line = line.squeezed(self.left + usize::from(row.width));

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use ratatui::layout::{Position, Rect};
 
-use super::menu::Menu;
+use super::command::Late;
+use super::menu::{Menu, MenuItem};
 use super::paint::Canvas;
 use super::workers::Worker;
 use super::writing::{Aim, WriteRequest};
 use super::{diagnosis, inspector, list, overview};
 use crate::analysis::diagnose::{Fixing, Inputs};
+use crate::analysis::finding::Finding;
 use crate::analysis::store::{Resource, Store, StoreEvent, View};
 use crate::io::config::Action;
 use crate::model::object::{ObjectKey, Selector};
@@ -21,12 +23,15 @@ pub(super) type ScreenJob = Box<dyn FnOnce(&View) -> Output + Send>;
 
 pub(super) enum Output {
     Overview(overview::KindSummaries),
+    Causes(overview::Judged),
     Columns(list::Columns),
     Outline(inspector::Outline),
     Tab(inspector::TabContent),
     Diagnosis(diagnosis::Diagnosis),
     /// None while the answer is still on its way.
     Lookup(Option<ScreenRequest>),
+    /// For the menu that asked, which may have given way to another.
+    Choices(Late, Vec<MenuItem>),
     /// None while it is not known yet.
     Verdict(Option<Line>),
 }
@@ -44,8 +49,13 @@ pub(super) struct ScreenInputs {
 
 #[derive(Clone, Debug)]
 pub enum Place {
-    List { resource: Arc<Resource>, version: Option<String> },
+    List {
+        resource: Arc<Resource>,
+        version: Option<String>,
+    },
     Object(ObjectKey),
+    /// An object, with Why on one of its findings.
+    Finding(ObjectKey, Arc<Finding>),
 }
 
 #[derive(Clone)]

@@ -71,6 +71,17 @@ impl Workers {
         Self::ALL.into_iter().for_each(|worker| self.hurry(worker));
     }
 
+    /// Another screen is in front. It does not wait out the rest that the last one's work has earned.
+    pub fn start_afresh(&mut self) {
+        self.hurry_all();
+        self.0.iter_mut().for_each(|state| state.rested = None);
+    }
+
+    /// Its screen has gone meanwhile.
+    pub fn abandoned(&mut self, worker: Worker) {
+        self.0[worker as usize].running_since = None;
+    }
+
     /// When a worker that is resting wants to run.
     pub fn next_due(&self) -> Option<Instant> {
         self.0
@@ -118,5 +129,21 @@ impl Workers {
             (false, _) => (took * 4).max(Duration::from_millis(30)),
         };
         state.rested = Some(Instant::now() + rest.min(Duration::from_secs(10)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_screen_does_not_wait_out_the_rest_after_a_long_diagnosis() {
+        let mut workers = Workers::default();
+        workers.finished(Worker::Findings, false);
+        workers.outdate(Worker::Findings);
+        assert!(workers.next_due().is_some());
+        workers.start_afresh();
+        workers.abandoned(Worker::Findings);
+        assert_eq!(workers.next_due(), None);
     }
 }

@@ -11,7 +11,7 @@ fn a_list_is_live_puts_the_worst_first_and_filters() {
         shop.report(name, "True", "Fine");
     }
     let ui = shop.admin.program("kubectl").words(&format!("operand {}", shop.widgets())).terminal(80, 24);
-    ui.wait_for("(3)").has_row(&["✓ berry", "berry-ish"]).keys("j");
+    ui.wait_for("(3)").wait_for(" 1/3 ").has_row(&["berry ", "berry-ish"]).keys("j");
     shop.report("cherry", "False", "Rotten");
     ui.wait_until("the failed one is first", |screen| screen.lines().nth(3).is_some_and(|row| row.contains("cherry")));
     ui.keys("c").wait_for("Copied");
@@ -21,7 +21,7 @@ fn a_list_is_live_puts_the_worst_first_and_filters() {
     ui.wait_for("date").wait_gone("apple").keys(&format!("/rry !rotten{}", key::ENTER)).wait_for("(1 of 3)");
     ui.keys(key::ESC).wait_for("(3)").keys("?").wait_for("Page down").keys(key::ESC).wait_gone("Page down");
     let date = ui.find("date");
-    ui.click(date).click(date).wait_for("Family").click(ui.find("2 Fields")).wait_for("gitops (Apply)");
+    ui.click(date).click(date).wait_for("1 Why").click(ui.find("2 Fields")).wait_for("gitops (Apply)");
     ui.resize(200, 50).has_row(&["Family", "[2 Fields]", "4 Timeline"]);
 }
 
@@ -65,7 +65,7 @@ fn a_user_of_one_namespace_has_columns_a_family_and_fields() {
         format!("[{{apiGroups: ['', {}], resources: [widgets, configmaps], verbs: [get, list, watch]}}]", shop.group);
     let ui = Plane::shared().user_in("ui-narrow", &rules).ui("");
     ui.has_row(&["Widget", " 1 "]).keys(key::ENTER).has_row(&["w ", "lemon"]).keys(key::ENTER);
-    ui.wait_for("ConfigMap settings").wait_for("? forbidden").keys("j2").has_row(&["widget-operator", "a: "]);
+    ui.wait_for("ConfigMap settings").wait_for("? forbidden").keys("j2").has_row(&["widget-o…", "a: "]);
     ui.keys("e")
         .wait_for("patch")
         .wait_until("the missing right is told", |screen| screen.contains("may not") || screen.contains("cannot"));
@@ -104,18 +104,13 @@ fn fields_fold_and_filter_by_manager_and_versions_can_be_compared() {
 fn the_demo_needs_no_cluster_pauses_and_says_why_it_cannot_write() {
     let ui = Client::offline().ui("--demo");
     ui.wait_for("demo recording").keys("P").wait_for("paused").keys(">").wait_for("ended");
-    ui.wait_gone("Looking for causes").keys(key::ENTER).wait_for("NAME").keys(key::ENTER).wait_for("Evidence");
+    ui.wait_gone("Looking for causes").keys(key::ENTER).wait_for("Evidence");
     ui.keys("e").wait_for("no cluster behind it");
 }
 
 /// A dump of Stores that all say Ready, and their operator.
 fn fleet(stores: usize, replicas: u8, renewed: &str) -> String {
-    let object = |api_version: &str, kind: &str, name: &str, rest: Value| {
-        let mut object = json!({"apiVersion": api_version, "kind": kind,
-            "metadata": {"name": name, "namespace": "a", "uid": name, "creationTimestamp": "2030-01-01T12:00:00Z"}});
-        json_patch::merge(&mut object, &rest);
-        object
-    };
+    let object = |api_version, kind, name: &str, rest| super::object(api_version, kind, "a", name, rest);
     let rbac = "rbac.authorization.k8s.io/v1";
     let rule = json!({"apiGroups": ["db.example"], "resources": ["stores", "stores/status"], "verbs": ["*"]});
     let pod = json!({"serviceAccountName": "op", "containers": [{"name": "manager", "args": ["--leader-elect"]}]});
@@ -153,14 +148,15 @@ fn a_dead_operator_and_its_resources_have_no_tick_at_any_size() {
     let admin = Client::offline();
     let (now, long_ago) = ("2030-01-01T12:00:00Z", "2030-01-01T09:00:00Z");
     for (stores, replicas, renewed, mark) in
-        [(20, 0, now, "!"), (2010, 0, now, "!"), (2010, 1, long_ago, "!"), (2010, 1, now, "✓")]
+        [(20, 0, now, "!"), (2010, 0, now, "!"), (2010, 1, long_ago, "!"), (2010, 1, now, "·")]
     {
         admin.write("dump.json", fleet(stores, replicas, renewed));
-        let (store, operator) = (format!("{mark} Store"), format!("{mark} store-operator"));
+        let (store, operator) = (format!("{mark} Store"), format!("{} store-operator", mark.replace('·', "✓")));
         let ui = admin.ui("--from dump.json -A");
-        ui.has_row(&[&store, &operator]).keys(key::ENTER).wait_for(&format!("{mark} db-0"));
+        ui.wait_for(&store).wait_for(&operator).command("stores").wait_for(&format!("{mark} db-0"));
         ui.command("deployments").wait_for("NAME").wait_gone("db-0").wait_for(&operator);
-        admin.offline_on("dump.json", "tree store/db-0 -n a").says(&store);
+        let mark = mark.replace('·', "✓");
+        admin.offline_on("dump.json", "tree store/db-0 -n a").says(&format!("{mark} Store"));
         admin.offline_on("dump.json", "tree deployment/store-operator -n a").says(&format!("{mark} Deployment"));
     }
 }

@@ -4,15 +4,10 @@ use serde_json::Value;
 
 use crate::support::{Case, Client, Plane, Terminal, eventually, key};
 
-/// Opens the overview and goes to the worst resource: two keys.
+/// Opens the overview and goes to the worst finding: one key.
 fn to_the_cause(admin: &Client, arguments: &str, code: &str) -> Terminal {
     let ui = admin.program("kubectl").words(&format!("operand {arguments}")).terminal(80, 24);
-    ui.wait_for("KIND")
-        .wait_until("a finding is listed", |screen| screen.contains(" error") || screen.contains(" warning"));
-    ui.keys(key::ENTER)
-        .wait_for("NAME")
-        .wait_until("the list is diagnosed", |screen| screen.contains(" error") || screen.contains(" warning"));
-    ui.keys(key::ENTER).wait_for("Family").wait_for(code);
+    ui.wait_for("Enter why").wait_gone("Looking for causes").keys(key::ENTER).wait_for("[1 Why]").wait_for(code);
     ui
 }
 
@@ -85,7 +80,13 @@ fn an_older_schema_under_the_same_version_name_is_shown_before_anything_is_appli
     let plane = Plane::fresh();
     let admin = Case::named("crd-schema-drift").stage(&plane);
     let ui = admin.ui("-n apps -f release");
-    ui.wait_for("maintainers").wait_for("Recipe").keys("6").wait_for("schema-mismatch").wait_for(".spec.maintainers");
+    ui.wait_for("maintainers")
+        .wait_for("Enter why")
+        .keys(key::ENTER)
+        .wait_for("1 Why")
+        .keys("6")
+        .wait_for("schema-mismatch")
+        .wait_for(".spec.maintainers");
     ui.wait_for("a apply the CRD").keys("a").wait_for("y commit").keys("y");
     let schema =
         || admin.get("crd recipes.pkg.example.org")["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();

@@ -2,15 +2,25 @@
 
 mod browsing;
 mod failures;
+mod on_call;
 mod recovery;
 mod screens;
 mod terminal;
 mod writing;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::core::{Shop, config_map, deployment};
 use crate::support::{Terminal, eventually, key};
+
+/// For a dump.
+fn object(api_version: &str, kind: &str, namespace: &str, name: &str, rest: Value) -> Value {
+    let metadata = json!({"name": name, "namespace": namespace, "uid": format!("{kind}-{namespace}-{name}"),
+        "creationTimestamp": "2030-01-01T12:00:00Z"});
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+    json_patch::merge(&mut object, &rest);
+    object
+}
 
 impl Terminal {
     /// Moves the cursor of the focused pane to the next line with this text.
@@ -48,9 +58,9 @@ fn an_admin_watches_a_family_sees_its_managers_diff_and_drift_and_fixes_a_field(
     shop.admin.write("desired.json", wanted.to_string());
 
     let mut ui = shop.admin.ui("-f desired.json");
-    ui.has_row(&["Widget", "1 failed", "drift: v1 still stored"]).keys(key::ENTER);
+    ui.has_row(&["Widget", "1 failing", "drift: v1 still stored"]).command(&shop.widgets());
     ui.has_row(&["shop", "Overloaded", "mint"]).keys(key::ENTER);
-    ui.has_row(&["Deployment web"]).has_row(&["✓ Pod web-"]).wait_for("● live");
+    ui.has_row(&["Deployment web"]).has_row(&["✓ Pod web-"]).wait_for("● live").keys(key::TAB);
 
     shop.child(&[&widget], deployment("worker", json!({})));
     ui.wait_for("Deployment worker");
@@ -59,7 +69,7 @@ fn an_admin_watches_a_family_sees_its_managers_diff_and_drift_and_fixes_a_field(
 
     ui.seek("Deployment web").keys("3").wait_for("example.com/app:2").wait_for("desired.json");
     ui.keys("6").wait_for("v2").wait_for("stor");
-    ui.keys("2").has_row(&["widget-operator", "replicas: 1"]).has_row(&["unowned", "revisionHistoryLimit"]);
+    ui.keys("2").has_row(&["widget-o… A", "replicas: 1"]).has_row(&["unowned", "revisionHistoryLimit"]);
     ui.keys(&format!("/value: two{}p", key::ENTER)).wait_for(".value = two");
     ui.keys(&format!("{}eight{}", key::CTRL_U, key::ENTER)).wait_for("y commit").wait_for("widget-operator");
     let workers =

@@ -192,7 +192,7 @@ fn a_hanging_conversion_webhook_and_a_dead_api_service_hold_nothing_else_up() {
 
     let inspector = shop.admin.ui(&format!("{}/w-1", shop.widgets()));
     let overview = shop.admin.ui("");
-    inspector.wait_for("ConfigMap settings").still_takes_keys().has_row(&["? ", "gadgets"]);
+    inspector.wait_for("ConfigMap settings").still_takes_keys().wait_for("There may be more").wait_for("gadgets");
     overview.has_row(&["Widget", " 3 "]).wait_for("dead.example.com").has_row(&["✗ Gadget"]);
     shop.admin.apply("installer", &healthy.to_string());
     overview.has_row(&["Gadget", " 2 "]);

@@ -9,6 +9,7 @@ use crate::analysis::finding::Finding;
 use crate::analysis::plan::Intent;
 use crate::analysis::projects::helm;
 use crate::io::config::Action;
+use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey};
 use crate::ui::present::fields::Only;
 use crate::ui::present::{Anchor, Line, Role, count};
@@ -31,7 +32,7 @@ impl Inspector {
         match (action, self.focus, self.tab) {
             (Action::Back, Focus::Tab, _) if in_versions => self.show_version(None),
             (Action::Left | Action::Right, Focus::Tab, _) if in_versions => self.step_version(action == Action::Right),
-            (Action::Back, Focus::Tree, _) => return ScreenRequest::Back,
+            (Action::Back, focus, _) if focus == Focus::Tree || !self.has_seen_tree => return ScreenRequest::Back,
             (Action::Back | Action::OtherPane, Focus::Tab, _) => self.focus = Focus::Tree,
             (Action::Open, Focus::Tree, _) => {
                 match self.family.as_ref().and_then(|family| family.member(&self.selected)) {
@@ -45,6 +46,20 @@ impl Inspector {
             (Action::OtherPane, Focus::Tree, _) => self.focus = Focus::Tab,
             (Action::Open, Focus::Tab, _) | (Action::Mark, Focus::Tab, Tab::Fields) => return self.open(),
             (Action::Mark, Focus::Tab, Tab::Timeline) => return self.mark_version(),
+            (Action::Mark, Focus::Tree, _) => {
+                if !self.unfolded.parents.remove(&self.selected) {
+                    self.unfolded.parents.insert(self.selected.clone());
+                }
+                return ScreenRequest::Hurry(Worker::Outline);
+            }
+            (Action::Mark, Focus::Tab, Tab::Why) => self.settings.unchecked ^= true,
+            (Action::Source, _, Tab::Logs) if matches!(self.shown, Some(TabState::Logs { sources: ..2, .. })) => {
+                return say(format!("{} has no Pod that has started.", self.selected.short()));
+            }
+            (Action::Source, _, Tab::Logs) => {
+                self.settings.log += 1;
+                self.pane_mut().clear();
+            }
             (Action::Zoom, ..) => self.zoomed = Some(!self.is_zoomed()),
             (Action::Wrap, ..) => self.settings.wrap ^= true,
             (Action::Manager, _, Tab::Fields) => self.next_manager(),
@@ -77,16 +92,23 @@ impl Inspector {
         self.pane().anchor().filter(|_| self.focus == Focus::Tab && self.shown.is_some())
     }
 
-    /// The finding under the cursor, else the selected object's, else the cause.
+    /// The finding under the cursor, else the selected object's, else the one that Why shows first.
     fn finding(&self) -> Option<&Finding> {
         if let Some(TabState::Crd { findings: own, .. }) = &self.shown {
             let pointed = if let Some(Anchor::Item(index)) = self.pointed() { own.get(*index) } else { None };
             return pointed.or_else(|| own.iter().find(|finding| finding.fix.is_some())).or(own.first());
         }
         let diagnosis = self.diagnosis.as_ref()?;
-        match (self.tab, self.pointed()) {
-            (Tab::Why, Some(Anchor::Item(index))) => diagnosis.report.findings.get(*index),
-            _ => diagnosis.about(&self.selected).or(diagnosis.report.findings.first()),
+        match (&self.shown, self.pointed()) {
+            (Some(TabState::Findings(report)), Some(Anchor::Item(index))) => report.findings.get(*index),
+            _ => {
+                let findings = &diagnosis.report.findings;
+                let came_for = self.settings.came_for.as_ref().and_then(|found| diagnosis::place_of(found, findings));
+                let came_for = came_for.and_then(|place| findings.get(place));
+                let own =
+                    diagnosis.about(&self.selected).filter(|_| came_for.is_none() || self.selected != self.opened);
+                own.or(came_for).or(findings.first())
+            }
         }
     }
 
@@ -114,34 +136,35 @@ impl Inspector {
                     folded.insert(path);
                 }
             }
+            (Tab::Why, Some(Anchor::Id(_))) => self.settings.unchecked ^= true,
             (Tab::Why, Some(Anchor::Item(_))) => {
                 let Some((key, field)) =
                     self.finding().map(|found| (found.object.key(), found.fields.first().cloned()))
                 else {
                     return ScreenRequest::Nothing;
                 };
-                self.select(key);
-                self.sought = field;
-                return self.show(Tab::Fields);
+                return self.show_field(key, field);
             }
             (Tab::Timeline, Some(Anchor::Item(_))) => match self.pointed_version() {
                 Some(version) => self.show_version(Some(version)),
                 None => return say("This row is not a version that was seen."),
             },
-            (_, Some(Anchor::Field(key, path))) => {
-                self.select(key);
-                self.sought = Some(path);
-                return self.show(Tab::Fields);
-            }
+            (_, Some(Anchor::Field(key, path))) => return self.show_field(key, Some(path)),
             (_, Some(Anchor::Object(key)))
-                if self.tree.lines().iter().any(|line| line.anchor == Some(Anchor::Object(key.clone()))) =>
+                if self.family.as_ref().is_some_and(|family| family.member(&key).is_some())
+                    || self.tree.lines().iter().any(|line| line.anchor == Some(Anchor::Object(key.clone()))) =>
             {
-                self.select(key);
+                return self.select(key);
             }
             (_, Some(Anchor::Object(key))) => return ScreenRequest::Open(Place::Object(key)),
             _ => {}
         }
         ScreenRequest::Hurry(Worker::Tab)
+    }
+
+    fn show_field(&mut self, key: ObjectKey, field: Option<FieldPath>) -> ScreenRequest {
+        self.sought = field;
+        ScreenRequest::All(vec![self.select(key), self.show(Tab::Fields)])
     }
 
     fn next_manager(&mut self) {
@@ -278,15 +301,14 @@ impl Inspector {
     }
 
     pub(super) fn useful_keys(&self) -> Vec<(Action, &'static str)> {
-        let fix = self
-            .finding()
-            .is_some_and(|finding| finding.fix.is_some() || finding.is_alarm())
-            .then_some((Action::Fix, "fix"));
+        let fix = self.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix"));
         let rows = (Action::Variant, if self.settings.every_row { "the story" } else { "every row" });
         let own: &[_] = match (self.focus, self.tab) {
             (Focus::Tree, _) => {
                 &[(Action::Edit, "edit"), (Action::Patch, "patch"), (Action::Apply, "apply"), (Action::Undo, "undo")]
             }
+            (_, Tab::Why) if matches!(self.pointed(), Some(Anchor::Id(_))) => &[(Action::Open, "fold or open")],
+            (_, Tab::Why) if self.finding().is_none() => &[(Action::Edit, "edit")],
             (_, Tab::Why) => &[(Action::Open, "show field"), (Action::Edit, "edit"), (Action::Copy, "copy")],
             (_, Tab::Fields) => &[
                 (Action::Patch, "patch"),
@@ -302,6 +324,9 @@ impl Inspector {
             }
             (_, Tab::Timeline) if self.pointed_version().is_none() => &[rows, (Action::Wrap, "wrap")],
             (_, Tab::Timeline) => &[(Action::Open, "show version"), rows, (Action::Mark, "compare with this")],
+            (_, Tab::Logs) if matches!(self.shown, Some(TabState::Logs { is_tail: true, .. })) => {
+                &[(Action::Variant, if self.settings.every_log_line { "the end" } else { "every line" })]
+            }
             (_, Tab::Logs) => &[
                 (Action::Variant, if self.settings.every_log_line { "this family" } else { "every line" }),
                 (Action::Wrap, "wrap"),
@@ -312,9 +337,18 @@ impl Inspector {
             (_, Tab::Crd) => &[(Action::Variant, "safe changes")],
         };
         let pane = (Action::OtherPane, if self.focus == Focus::Tab { "family" } else { "details" });
+        let more = match (self.focus, &self.shown) {
+            (Focus::Tree, _) if self.foldable.contains(&self.selected) => {
+                Some((Action::Mark, if self.unfolded.parents.contains(&self.selected) { "fold" } else { "unfold" }))
+            }
+            (Focus::Tab, Some(TabState::Logs { sources: 2.., .. })) => Some((Action::Source, "next log")),
+            _ => None,
+        };
         fix.into_iter()
+            .chain(more)
+            .chain([pane])
             .chain(own.iter().copied())
-            .chain([pane, (Action::Filter, "search"), (Action::GoTo, "repair, go to"), (Action::Zoom, "zoom")])
+            .chain([(Action::Filter, "search"), (Action::GoTo, "repair, go to"), (Action::Zoom, "zoom")])
             .collect()
     }
 }

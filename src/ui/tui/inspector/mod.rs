@@ -1,18 +1,21 @@
 //! A family beside six tabs about its selected member.
 
+mod folds;
 mod keys;
 mod outline;
 mod tabs;
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
+use folds::Unfolded;
 use jiff::Timestamp;
 pub(super) use outline::Outline;
 use ratatui::layout::{Position, Rect};
 pub(super) use tabs::TabContent;
 use tabs::{Tab, TabRequest, TabSettings, TabState};
 
-use super::diagnosis::Diagnosis;
+use super::diagnosis::{self, Diagnosis};
 use super::paint::{Canvas, inside, row};
 use super::pane::{Pane, Stops};
 use super::screen::{Output, Place, Screen, ScreenInputs, ScreenJob, ScreenRequest};
@@ -25,7 +28,11 @@ use crate::analysis::store::{Store, View};
 use crate::io::config::Action;
 use crate::model::fields::FieldPath;
 use crate::model::object::{GroupKind, ObjectKey};
-use crate::ui::present::{Anchor, Line, Role, fields, markdown, tree};
+use crate::ui::present::tree::KindNames;
+use crate::ui::present::{Anchor, Line, Role, fields, markdown};
+
+/// Under so many columns, the pane that has the focus has the whole width.
+const TWO_PANES: u16 = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Focus {
@@ -58,7 +65,15 @@ pub(super) struct Inspector {
     selected: ObjectKey,
     family: Option<Arc<Family>>,
     diagnosis: Option<Diagnosis>,
+
     tree: Pane,
+    unfolded: Unfolded,
+    foldable: HashSet<ObjectKey>,
+    kinds: KindNames,
+    /// A search is to be run again once the tree is unfolded.
+    is_searching: bool,
+    /// Going back from a tab leads to the tree only if the admin has been there.
+    has_seen_tree: bool,
     tab: Tab,
     panes: [Pane; 6],
     /// What the current tab's lines are about. None while they are another tab's or object's.
@@ -83,7 +98,13 @@ impl Inspector {
             opened: key,
             family: None,
             diagnosis: None,
+
             tree: Pane::new(Stops::Anchors),
+            unfolded: Unfolded::default(),
+            foldable: HashSet::new(),
+            kinds: KindNames::default(),
+            is_searching: false,
+            has_seen_tree: false,
             panes: Default::default(),
             shown: None,
             sought: None,
@@ -96,6 +117,12 @@ impl Inspector {
         }
     }
 
+    pub fn at_finding(key: ObjectKey, finding: Arc<Finding>) -> Self {
+        let diagnosis = Some(Diagnosis::borrowed(&finding));
+        let settings = TabSettings { came_for: Some(finding), ..TabSettings::default() };
+        Self { tab: Tab::Why, focus: Focus::Tab, diagnosis, settings, ..Self::new(key) }
+    }
+
     fn pane(&self) -> &Pane {
         &self.panes[self.tab as usize]
     }
@@ -105,9 +132,7 @@ impl Inspector {
     }
 
     fn is_zoomed(&self) -> bool {
-        // YAML, diffs and logs need more than half of a small terminal.
-        let is_cramped = self.area.width < 100 && self.focus == Focus::Tab && self.tab != Tab::Why;
-        self.zoomed.unwrap_or(self.area.width < 64 || is_cramped)
+        self.zoomed.unwrap_or(self.area.width < TWO_PANES)
     }
 
     /// The frames of the tree and of the tab. One may be empty.
@@ -140,15 +165,38 @@ impl Inspector {
         if key == self.selected {
             return ScreenRequest::Nothing;
         }
-        self.tree.seek(|anchor| *anchor == Anchor::Object(key.clone()));
+        let is_in_sight = self.tree.seek(|anchor| *anchor == Anchor::Object(key.clone()));
         self.selected = key;
-        self.settings = TabSettings { source: 0, version: None, base: None, ..self.settings.clone() };
+        self.settings = TabSettings { source: 0, log: 0, version: None, base: None, ..self.settings.clone() };
         self.settings.fields.only = None;
-        for tab in [Tab::Fields, Tab::Diff, Tab::Timeline, Tab::Crd] {
+        for tab in [Tab::Fields, Tab::Diff, Tab::Timeline, Tab::Logs, Tab::Crd] {
             self.panes[tab as usize].clear();
         }
         self.shown = None;
-        ScreenRequest::Hurry(Worker::Tab)
+        let unfold = if is_in_sight { ScreenRequest::Nothing } else { ScreenRequest::Hurry(Worker::Outline) };
+        ScreenRequest::All(vec![unfold, ScreenRequest::Hurry(Worker::Tab)])
+    }
+
+    /// Puts a tab's new lines in its pane. The cursor stays on its finding, or at the end of a log.
+    fn fill(&mut self, content: TabContent) {
+        let pane = &mut self.panes[self.tab as usize];
+        let pointed = match (&self.shown, pane.anchor()) {
+            (Some(TabState::Findings(report)), Some(Anchor::Item(index))) => report.findings.get(*index),
+            _ => None,
+        };
+        let (was_at_start, was_at_end) = (pane.is_at_start(), pane.is_at_end());
+        pane.set(content.lines);
+        match (&content.extra, pointed) {
+            (TabState::Logs { is_tail: true, .. }, _) if was_at_end => drop(pane.go(Action::Bottom)),
+            (TabState::Findings(report), Some(pointed)) if !was_at_start => {
+                let place = diagnosis::place_of(pointed, &report.findings).map(Anchor::Item);
+                if place.is_some() && place.as_ref() != pane.anchor() {
+                    pane.seek(|anchor| Some(anchor) == place.as_ref());
+                }
+            }
+            _ => {}
+        }
+        self.shown = Some(content.extra);
     }
 
     fn follow_tree(&mut self) -> ScreenRequest {
@@ -178,7 +226,7 @@ impl Screen for Inspector {
             (Some(Place::List { resource, .. }), Some(namespace)) if resource.kind == key.kind => {
                 format!("{namespace}/{}", key.name)
             }
-            _ => tree::name(key, None).to_string(),
+            _ => self.kinds.name(key, None).to_string(),
         }
     }
 
@@ -188,7 +236,10 @@ impl Screen for Inspector {
             (Worker::Outline, family) => {
                 // Once the family is known, it outlives the member that it was opened by.
                 let from = family.map_or_else(|| self.opened.clone(), |family| family.root().clone());
-                Some(Box::new(move |view| Output::Outline(Outline::read(view, &from, diagnosis.as_ref()))))
+                let (unfolded, selected) = (self.unfolded.clone(), self.selected.clone());
+                Some(Box::new(move |view| {
+                    Output::Outline(Outline::read(view, &from, diagnosis.as_ref(), &unfolded, &selected))
+                }))
             }
             (Worker::Findings, Some(family)) => Some(Box::new(move |view| {
                 let family = Family::of(view, family.root());
@@ -213,11 +264,18 @@ impl Screen for Inspector {
 
     fn accept(&mut self, output: Output) -> ScreenRequest {
         match output {
-            Output::Outline(Outline { family, lines, .. }) => {
+            Output::Outline(Outline { family, lines, foldable, kinds, is_unfolded, .. }) => {
+                (self.foldable, self.kinds) = (foldable, kinds);
                 let is_first = self.family.replace(family).is_none();
                 self.tree.set(lines);
                 if !self.is_selection_in_tree() {
                     self.tree.seek(|anchor| *anchor == Anchor::Object(self.selected.clone()));
+                }
+                if self.is_searching && is_unfolded {
+                    self.is_searching = false;
+                    let text = self.tree.search().to_owned();
+                    self.tree.search_for(&text);
+                    return self.follow_tree();
                 }
                 return ScreenRequest::Outdate(if is_first {
                     &[Worker::Tab, Worker::Findings]
@@ -225,6 +283,7 @@ impl Screen for Inspector {
                     &[Worker::Tab]
                 });
             }
+            Output::Diagnosis(diagnosis) if diagnosis.loading && self.settings.came_for.is_some() => {}
             Output::Diagnosis(diagnosis) => {
                 let is_new = Diagnosis::update(&mut self.diagnosis, diagnosis);
                 return ScreenRequest::Outdate(if is_new { &[Worker::Outline, Worker::Tab] } else { &[] });
@@ -234,11 +293,11 @@ impl Screen for Inspector {
                 let is_placeholder = content.loading
                     && content.tab == Tab::Diff
                     && matches!(self.shown, Some(TabState::Comparison { shown: Some(_), .. }));
+                let loading = content.loading;
                 if !is_placeholder {
-                    self.pane_mut().set(content.lines);
-                    self.shown = Some(content.extra);
+                    self.fill(content);
                 }
-                if let Some(path) = self.sought.take_if(|_| !content.loading) {
+                if let Some(path) = self.sought.take_if(|_| !loading) {
                     let ancestors = std::iter::successors(Some(path), FieldPath::parent);
                     ancestors.into_iter().any(|path| {
                         self.pane_mut().seek(|anchor| matches!(anchor, Anchor::Field(_, at) if *at == path))
@@ -255,7 +314,11 @@ impl Screen for Inspector {
     }
 
     fn prepare(&mut self, _: &Store, area: Rect, _: Timestamp) -> bool {
+        if self.area.is_empty() && area.width < TWO_PANES {
+            self.focus = Focus::Tab;
+        }
         self.area = area;
+        self.has_seen_tree |= self.focus == Focus::Tree;
         let (tree, tab) = self.frames();
         self.tree.resize(inside(tree));
         self.pane_mut().resize(inside(tab));
@@ -263,7 +326,8 @@ impl Screen for Inspector {
             (Some(TabState::Ownership(ownership)), Some(Anchor::Field(_, path))) if self.focus == Focus::Tab => {
                 fields::holders(path, ownership)
             }
-            _ => tree::name(&self.selected, self.selected.namespace.as_deref()),
+            (Some(TabState::Logs { title, .. }), _) => title.clone(),
+            _ => self.kinds.name(&self.selected, self.selected.namespace.as_deref()),
         };
         false
     }
@@ -313,7 +377,10 @@ impl Screen for Inspector {
             return ScreenRequest::Nothing;
         }
         self.tree.search_for(text);
-        if text.is_empty() { ScreenRequest::Nothing } else { self.follow_tree() }
+        self.is_searching = !text.is_empty() && (self.is_searching || !self.unfolded.everything);
+        self.unfolded.everything = !text.is_empty();
+        let found = if text.is_empty() { ScreenRequest::Nothing } else { self.follow_tree() };
+        ScreenRequest::All(vec![found, ScreenRequest::Hurry(Worker::Outline)])
     }
 
     fn subject(&self) -> Option<ObjectKey> {

@@ -1,22 +1,35 @@
 //! The inspector's left pane: the family, what is still to be created, and the operator.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::folds::{self, Unfolded};
 use crate::analysis::family::Family;
 use crate::analysis::store::{Gap, View};
 use crate::model::object::{GroupKind, ObjectKey, State};
+use crate::ui::present::tree::KindNames;
 use crate::ui::present::{Anchor, Line, Role, diff, findings, tree};
-use crate::ui::tui::diagnosis::Diagnosis;
+use crate::ui::tui::diagnosis::{self, Diagnosis};
 
 pub(in crate::ui::tui) struct Outline {
     pub(super) family: Arc<Family>,
     pub(super) lines: Arc<Vec<Line>>,
     pub members: HashSet<ObjectKey>,
+    /// The members that have children to fold.
+    pub(super) foldable: HashSet<ObjectKey>,
+    pub(super) is_unfolded: bool,
+    pub(super) kinds: KindNames,
 }
 
 impl Outline {
-    pub(super) fn read(view: &View, opened: &ObjectKey, diagnosis: Option<&Diagnosis>) -> Self {
+    pub(super) fn read(
+        view: &View,
+        opened: &ObjectKey,
+        diagnosis: Option<&Diagnosis>,
+        unfolded: &Unfolded,
+        selected: &ObjectKey,
+    ) -> Self {
+        let kinds = KindNames::new(view.catalog());
         let family = Family::of(view, opened);
         let home = family.root().namespace.as_deref();
         let comparisons = diagnosis.iter().flat_map(|diagnosis| diagnosis.comparisons.iter());
@@ -24,14 +37,24 @@ impl Outline {
             comparisons.clone().map(|comparison| (comparison.key(), diff::mark(comparison))).collect();
         let objects: HashMap<_, _> = family.objects().map(|object| (&object.key, object)).collect();
         let alarm = |key: &ObjectKey| match objects.get(key) {
-            Some(object) => diagnosis?.mark(object),
+            Some(object) if key == family.root() => Some(diagnosis::root_mark(diagnosis, object)),
+            Some(object) => Some(diagnosis::mark(diagnosis, object)),
             None => diagnosis?.about(key).map(|finding| findings::mark(finding.severity)),
         };
         let badge = |key: &ObjectKey| {
             pending.get(key).filter(|mark| mark.width() > 0).map(|mark| Line::new(Role::Plain, "  ").then(mark.clone()))
         };
-        let decorate = |key: &ObjectKey| tree::MemberNotes { mark: alarm(key), badge: badge(key).unwrap_or_default() };
-        let mut lines = tree::lines(&family, decorate);
+        let is_marked =
+            |key: &ObjectKey| diagnosis.is_some_and(|found| found.about(key).is_some()) || badge(key).is_some();
+        let shown = folds::shown(&family, unfolded, selected, is_marked);
+        let foldable = shown.iter().filter(|one| one.can_fold).map(|one| one.member.key.clone()).collect();
+        let members = shown.into_iter().map(|folds::ShownMember { member, folded, .. }| {
+            (
+                member,
+                tree::MemberNotes { mark: alarm(&member.key), badge: badge(&member.key).unwrap_or_default(), folded },
+            )
+        });
+        let mut lines = tree::lines(members.collect(), &kinds);
         let mut listed = family.keys();
         let mut section = |title: &str, keys: Vec<ObjectKey>| {
             let row = |key: ObjectKey| {
@@ -44,7 +67,7 @@ impl Outline {
                 let notes = lookup.object().map(|object| tree::status(object)).unwrap_or_default();
                 let line = alarm(&key)
                     .unwrap_or_else(|| Line::mark(state))
-                    .then(tree::name(&key, key.namespace.as_deref().or(home)));
+                    .then(kinds.name(&key, key.namespace.as_deref().or(home)));
                 line.then_vital(badge(&key).unwrap_or_default().then(notes)).at(Anchor::Object(key))
             };
             let rows: Vec<_> = keys.into_iter().filter(|key| listed.insert(key.clone())).map(row).collect();
@@ -70,12 +93,23 @@ impl Outline {
             diagnosis.iter().flat_map(|diagnosis| &diagnosis.report.findings).filter(|finding| finding.is_alarm());
         section("Also involved", alarms.map(|finding| finding.object.key()).take(20).collect());
 
-        let gaps: Vec<_> = view.unchecked().into_iter().filter(|gap| gap.why != Gap::Loading.word()).collect();
-        lines.extend((!gaps.is_empty()).then(|| Line::new(Role::Heading, "Not checked")));
-        lines.extend(gaps.iter().map(|gap| {
-            Line::new(Role::Warning, format!("? {}: ", gap.why.split(':').next().unwrap_or_default()))
-                .and(Role::Dim, &gap.what)
-        }));
-        Self { family: family.into(), lines: lines.into(), members: listed }
+        // Why lists them.
+        let gaps = view.unchecked();
+        let reasons = gaps.iter().filter_map(|gap| gap.why.split(':').next()).filter(|why| *why != Gap::Loading.word());
+        let reasons = Vec::from_iter(reasons.collect::<BTreeSet<_>>()).join(", ");
+        if !reasons.is_empty() {
+            lines.extend([
+                Line::new(Role::Heading, "There may be more"),
+                Line::new(Role::Warning, format!("? {reasons}")),
+            ]);
+        }
+        Self {
+            family: family.into(),
+            lines: lines.into(),
+            members: listed,
+            foldable,
+            is_unfolded: unfolded.everything,
+            kinds,
+        }
     }
 }

@@ -22,6 +22,7 @@ use super::screen::{Output, Place, Relevance, Screen, ScreenInputs, ScreenJob, S
 use super::workers::Worker;
 use super::writing::WriteRequest;
 use crate::analysis::diagnose::Scope;
+use crate::analysis::finding::Finding;
 use crate::analysis::store::{Gap, Origin, Query, Resource, Store, StoreEvent};
 use crate::io::config::{Action, ThemeSlot};
 use crate::model::object::{GroupKind, Object, ObjectKey, State};
@@ -88,6 +89,10 @@ impl List {
         self.rows.get(self.cursor.at)
     }
 
+    fn finding(&self) -> Option<&Finding> {
+        self.diagnosis.as_ref()?.about(&self.selected()?.key)
+    }
+
     fn reread(&mut self, store: &Store, now: Timestamp) {
         let selected = self.selected().filter(|_| self.moved).map(|object| object.key.clone());
         let rank = |object: &Object| rank(self.diagnosis.as_ref(), object);
@@ -125,8 +130,8 @@ impl List {
     /// A list of workloads may hold operators.
     fn is_diagnosed(&self) -> bool {
         let kind = &self.resource.kind;
-        let is_workload = &*kind.group == "apps" && matches!(&*kind.kind, "Deployment" | "StatefulSet" | "DaemonSet");
-        self.gap != Some(Gap::Loading) && self.rows.held() > 0 && (!kind.is_built_in() || is_workload)
+
+        self.gap != Some(Gap::Loading) && self.rows.held() > 0 && (!kind.is_built_in() || kind.is_workload())
     }
 
     fn title(&self) -> Line {
@@ -261,7 +266,12 @@ impl Screen for List {
     fn act(&mut self, action: Action) -> ScreenRequest {
         self.moved = true;
         match (action, self.selected()) {
-            (Action::Open, Some(object)) => return ScreenRequest::Open(Place::Object(object.key.clone())),
+            (Action::Open, Some(object)) => {
+                return ScreenRequest::Open(match self.finding() {
+                    Some(finding) => Place::Finding(object.key.clone(), finding.clone().into()),
+                    None => Place::Object(object.key.clone()),
+                });
+            }
             // A kind that cannot be listed is explained by its CRD.
             (Action::Crd, _) | (Action::Open, None) if !self.resource.kind.is_built_in() => {
                 return ScreenRequest::Open(Place::Object(ObjectKey::new(
@@ -274,9 +284,7 @@ impl Screen for List {
                 return ScreenRequest::Write(WriteRequest::Change(object.key.clone(), None));
             }
             (Action::Copy, Some(object)) => return ScreenRequest::Copy(object.name().to_owned()),
-            (Action::Fix, Some(object)) => {
-                return diagnosis::fix(self.diagnosis.as_ref().and_then(|found| found.about(&object.key)));
-            }
+            (Action::Fix, Some(_)) => return diagnosis::fix(self.finding()),
             (Action::Left, _) => self.left = self.left.saturating_sub(16),
             (Action::Right, _)
                 if self.lines.iter().any(|line| line.width() > self.left + usize::from(self.body().width)) =>
@@ -316,21 +324,20 @@ impl Screen for List {
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
-        vec![
-            (Action::Open, "inspect"),
+        let fix = self.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix"));
+        let always = [
             (Action::Back, "back"),
             (Action::Filter, "filter"),
             (Action::GoTo, "go to"),
             (Action::Edit, "edit"),
             (Action::AllNamespaces, "namespaces"),
-        ]
+        ];
+        [(Action::Open, "inspect")].into_iter().chain(fix).chain(always).collect()
     }
 
     fn draw(&self, canvas: &mut Canvas) {
         let body = self.body();
-        // The place is left out at the top, where it would only repeat the title's count.
-        let place =
-            if self.cursor.at > 0 { self.cursor.place(self.rows.len(), body.height.into()) } else { Line::blank() };
+        let place = self.cursor.place(self.rows.len(), 0);
         canvas.frame(self.area, true, &self.title, &place);
         if !self.rows.is_empty() {
             canvas.fill(row(body, self.cursor.at.saturating_sub(self.cursor.top)), ThemeSlot::Selected);

@@ -21,7 +21,7 @@ pub(super) fn lines(
     let cells = |(object, own): &(Arc<Object>, Vec<Cell>)| {
         let finding = diagnosis.and_then(|diagnosis| diagnosis.about(&object.key));
         let health = &object.health;
-        let mark = diagnosis.and_then(|diagnosis| diagnosis.mark(object)).unwrap_or_else(|| tree::health_mark(object));
+        let mark = diagnosis::mark(diagnosis, object);
         let lag = match object.generation.zip(object.observed_generation) {
             Some((generation, seen)) if seen < generation => Line::new(Role::Warning, format!("{generation}/{seen}")),
             _ => Line::new(Role::Dim, object.generation.map(|generation| generation.to_string()).unwrap_or_default()),
@@ -42,19 +42,5 @@ pub(super) fn lines(
     let header =
         fixed.chain(titles.iter().map(String::as_str)).chain(["AGE", ""]).map(|title| Line::new(Role::Dim, title));
     let table: Vec<Vec<Line>> = [header.collect()].into_iter().chain(rows.iter().map(cells)).collect();
-    let mut widths = Vec::new();
-    for row in &table {
-        widths.resize(row.len().saturating_sub(1), 0);
-        for (at, (width, cell)) in widths.iter_mut().zip(row).enumerate() {
-            *width = cell.width().min(if at == 0 { columns * 3 / 5 } else { (columns / 4).max(20) }).max(*width);
-        }
-    }
-    let join = |row: Vec<Line>| {
-        let padded = row.into_iter().enumerate().map(|(at, cell)| match widths.get(at) {
-            Some(width) => cell.fitted(*width).and(Role::Plain, "  "),
-            None => cell,
-        });
-        padded.fold(Line::blank(), Line::then)
-    };
-    table.into_iter().map(join).collect()
+    Line::table(table, |at| if at == 0 { columns * 3 / 5 } else { (columns / 4).max(20) })
 }

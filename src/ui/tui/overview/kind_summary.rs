@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::analysis::diagnose::operator::{OperatorSearch, Operators, Sureness};
+use crate::analysis::diagnose::operator::{OperatorSearch, Operators};
 use crate::analysis::store::{Failure, Feed, FeedState, Gap, Origin, Pace, Query, Resource, View};
 use crate::analysis::{definitions, drift};
 use crate::model::object::State;
-use crate::ui::present::{Line, Role, findings, tree};
-use crate::ui::tui::diagnosis::Diagnosis;
+use crate::ui::present::tree::KindNames;
 use crate::ui::tui::screen::ScreenInputs;
 
 #[derive(Default)]
 pub(in crate::ui::tui) struct KindSummaries {
     pub(super) kinds: Vec<KindSummary>,
     pub(super) broken: BTreeMap<String, Failure>,
+    pub(super) names: KindNames,
     pub(super) resources: usize,
     pub(super) loading: bool,
 }
@@ -23,15 +23,15 @@ pub(super) struct KindSummary {
     pub resource: Arc<Resource>,
     /// None for a built-in kind, which is read only when it is opened.
     pub held: Option<Held>,
-    pub versions: Line,
-    pub drifted: bool,
+    /// The first flag of its CRD.
+    pub drift: Option<String>,
     /// None for a kind with no resources.
     pub operator: Option<OperatorSearch>,
 }
 
 pub(super) struct Held {
     /// The worst state first.
-    tally: Vec<(State, usize)>,
+    pub tally: Vec<(State, usize)>,
     pub gap: Option<Gap>,
     pub stale: bool,
 }
@@ -64,16 +64,6 @@ impl Held {
             _ => self.tally.first().map_or(State::Unreported, |(state, _)| *state),
         }
     }
-
-    pub fn health(&self) -> Line {
-        let worst = match (&self.gap, self.tally.first()) {
-            (Some(gap), _) => Line::new(if *gap == Gap::Loading { Role::Dim } else { Role::Warning }, gap.word()),
-            (None, None) => Line::blank(),
-            (None, Some((state @ (State::Unreported | State::Ready), _))) => Line::new(Role::Dim, state.word()),
-            (None, Some((state, count))) => Line::new(tree::role(*state), format!("{count} {}", state.word())),
-        };
-        Line::new(Role::Warning, if self.stale { "stale: " } else { "" }).then(worst)
-    }
 }
 
 impl KindSummaries {
@@ -98,11 +88,7 @@ impl KindSummaries {
                 KindSummary {
                     resource: resource.clone(),
                     held: is_custom.then(|| Held::read(view, query(resource))),
-                    drifted: flag.is_some(),
-                    versions: match flag {
-                        Some(flag) => Line::new(Role::Warning, format!("drift: {flag}")),
-                        None => Line::new(Role::Dim, resource.versions.join(" ")),
-                    },
+                    drift: flag.map(|flag| flag.to_string()),
                     operator: None,
                 }
             })
@@ -115,27 +101,12 @@ impl KindSummaries {
                 kind.operator = Some(operators.of(view, &kind.resource.kind, &[]));
             }
         }
-        Self { kinds, broken: view.catalog().broken().clone(), resources, loading }
-    }
-}
-
-/// A workload that is ready may still do no work, so it gets its tick only from a diagnosis.
-pub(super) fn operator(search: &OperatorSearch, diagnosis: Option<&Diagnosis>) -> Line {
-    match search {
-        OperatorSearch::Found(operator) => {
-            let doubt = if operator.sureness == Sureness::Guess { "?" } else { "" };
-            let version = operator.version.as_deref().unwrap_or_default();
-            let mark = match diagnosis.and_then(|diagnosis| diagnosis.about(&operator.workload.key)) {
-                Some(finding) => findings::mark(finding.severity),
-                None if operator.health.is_troubled() || diagnosis.is_some_and(|diagnosis| !diagnosis.loading) => {
-                    tree::health_mark(&operator.workload)
-                }
-                None => Line::mark(State::Unreported),
-            };
-            mark.and(Role::Plain, operator.workload.name()).and(Role::Dim, format!("{doubt} {version}"))
+        Self {
+            kinds,
+            names: KindNames::new(view.catalog()),
+            broken: view.catalog().broken().clone(),
+            resources,
+            loading,
         }
-        OperatorSearch::None { equals, .. } if !equals.is_empty() => Line::new(Role::Dim, "several fit"),
-        OperatorSearch::None { .. } => Line::new(Role::Dim, "none found"),
-        OperatorSearch::Unknown(gap) => Line::new(Role::Dim, gap.word()),
     }
 }

@@ -1,37 +1,91 @@
-//! The first screen: the findings, and then every API group with its kinds, the worst first.
+//! The first screen: what needs attention, the worst first, and then the operators with their kinds.
 
+mod attention;
 mod kind_summary;
+mod operators;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 pub(super) use kind_summary::KindSummaries;
-use kind_summary::{Held, KindSummary};
 use ratatui::layout::{Position, Rect};
 
 use super::diagnosis::{self, Diagnosis, UNASKED_LIMIT};
 use super::paint::{Canvas, inside, row};
-use super::pane::{Pane, Stops};
+use super::pane::{Pane, Stops, wrapped};
 use super::screen::{Output, Place, Screen, ScreenInputs, ScreenJob, ScreenRequest};
 use super::workers::Worker;
-use crate::analysis::diagnose::Scope;
-use crate::analysis::finding::Severity;
+use crate::analysis::diagnose::{Report, Scope};
+use crate::analysis::finding::Finding;
 use crate::analysis::store::{Resource, Store};
 use crate::io::config::Action;
-use crate::model::object::{Credentials, GroupKind, ObjectKey, State};
-use crate::ui::present::{Anchor, Line, Role, count, findings, width};
+use crate::model::object::{Credentials, GroupKind, ObjectKey, stamp};
+use crate::ui::present::{Anchor, Line, Role, count, findings};
 
-const MOST_FINDINGS: usize = 6;
 const LARGE: &str = "This is large, so only health and operators are judged. Type :why to look for causes.";
+
+/// What the keys act on.
+enum Row {
+    /// One of a report's, with the resource to open it by. With `has_list`, the row stands for several resources.
+    Finding {
+        report: Arc<Report>,
+        index: usize,
+        resource: ObjectKey,
+        has_list: bool,
+    },
+    Operator(ObjectKey),
+    Kind(Arc<Resource>),
+    Fold,
+}
+
+impl Row {
+    fn finding(&self) -> Option<&Finding> {
+        if let Self::Finding { report, index, .. } = self { report.findings.get(*index) } else { None }
+    }
+}
+
+/// A diagnosis, with all that the layout needs of it and that grows with the cluster.
+pub(super) struct Judged {
+    diagnosis: Diagnosis,
+    causes: Vec<attention::Cause>,
+    kinds: HashMap<GroupKind, operators::KindVerdict>,
+}
+
+/// The screen while it is laid out.
+struct Sheet<'a> {
+    judged: Option<&'a Judged>,
+    filter: &'a str,
+    unfolded: &'a HashSet<u64>,
+    columns: usize,
+    rows: HashMap<u64, Row>,
+}
+
+impl Sheet<'_> {
+    fn passes(&self, text: impl Fn() -> String) -> bool {
+        self.filter.is_empty() || text().to_lowercase().contains(self.filter)
+    }
+
+    fn anchor(&mut self, id: u64, row: Row) -> Anchor {
+        self.rows.insert(id, row);
+        Anchor::Id(id)
+    }
+
+    /// A line that opens, and whether it is open. A filter opens all.
+    fn fold(&mut self, id: u64, title: Line) -> (Line, bool) {
+        let is_open = self.unfolded.contains(&id) || !self.filter.is_empty();
+        (Line::fold(is_open).then(title).at(self.anchor(id, Row::Fold)), is_open)
+    }
+}
 
 pub(super) struct Overview {
     summaries: Option<KindSummaries>,
-    diagnosis: Option<Diagnosis>,
+    judged: Option<Judged>,
     /// The admin asked for every finding, however many resources there are.
     thorough: bool,
     filter: String,
+    unfolded: HashSet<u64>,
+    rows: HashMap<u64, Row>,
     area: Rect,
     header: Line,
     pane: Pane,
@@ -42,18 +96,9 @@ pub(super) struct Overview {
 
 impl Overview {
     pub fn new(thorough: bool) -> Self {
-        let (filter, area, header) = Default::default();
-        Self {
-            summaries: None,
-            diagnosis: None,
-            thorough,
-            filter,
-            area,
-            header,
-            pane: Pane::new(Stops::Anchors),
-            outdated: true,
-            moved: false,
-        }
+        let (filter, unfolded, rows, area, header) = Default::default();
+        let (summaries, judged, pane) = (None, None, Pane::new(Stops::Anchors));
+        Self { summaries, judged, thorough, filter, unfolded, rows, area, header, pane, outdated: true, moved: false }
     }
 
     fn is_diagnosed(&self) -> bool {
@@ -64,143 +109,50 @@ impl Overview {
         !self.thorough && self.summaries.as_ref().is_some_and(|summaries| summaries.resources > UNASKED_LIMIT)
     }
 
-    fn finding_lines(&self) -> Vec<Line> {
-        let note = |text: &str| vec![Line::new(Role::Dim, text), Line::blank()];
-        let is_skipped = self.is_large() || self.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.skipped);
-        let waiting = if is_skipped { LARGE } else { "Looking for causes…" };
-        let Some(diagnosis) = &self.diagnosis else { return note(waiting) };
-        let alarms = diagnosis.report.findings.iter().enumerate().filter(|(_, finding)| finding.is_alarm());
-        let line = |(index, finding): (usize, &crate::analysis::finding::Finding)| {
-            findings::mark(finding.severity).and(Role::Plain, &finding.summary).at(Anchor::Item(index))
-        };
-        let mut lines: Vec<_> =
-            alarms.map(line).filter(|line| line.to_string().to_lowercase().contains(&self.filter)).collect();
-        let room = MOST_FINDINGS.min(usize::from(self.area.height) / 7).max(2);
-        if lines.len() > room + 1 && !self.thorough {
-            let more = lines.split_off(room).len();
-            lines.push(Line::new(Role::Dim, format!("  and {}: type :why for all", count(more, "more finding"))));
-        }
-        let columns = usize::from(inside(self.area).width);
-        let two_rows = |line: Line| {
-            let mut rows = line.hanging(2).wrapped(columns.saturating_sub(1));
-            let is_cut = rows.len() > 2;
-            rows.truncate(2);
-            rows.last_mut().filter(|_| is_cut).into_iter().for_each(|row| row.push(Role::Dim, "…"));
-            rows
-        };
-        let lines: Vec<_> = lines.into_iter().flat_map(two_rows).collect();
-        match lines.is_empty() {
-            _ if is_skipped => [lines, note(LARGE)].concat(),
-            true if diagnosis.loading => note(waiting),
-            true if self.filter.is_empty() => note(&findings::verdict(&diagnosis.report)),
-            true => lines,
-            false => [lines, vec![Line::blank()]].concat(),
-        }
-    }
-
-    fn lay_out(&mut self) {
+    fn lay_out(&mut self, now: Timestamp) {
         let Some(summaries) = &self.summaries else { return };
-        let mut alarms: HashMap<&GroupKind, Severity> = HashMap::new();
-        if let Some(found) = &self.diagnosis {
-            let marked = found.marks.iter().map(|(key, place)| (&key.kind, place));
-            for (kind, place) in marked.chain(&found.report.outages.kinds) {
-                let Some(severity) = found.report.findings.get(*place).map(|finding| finding.severity) else {
-                    continue;
-                };
-                alarms.entry(kind).and_modify(|worst| *worst = severity.max(*worst)).or_insert(severity);
+        let (area, judged) = (inside(self.area), self.judged.as_ref());
+        let diagnosis = judged.map(|judged| &judged.diagnosis);
+        let (columns, height) = (usize::from(area.width), usize::from(area.height));
+        let mut sheet = Sheet { judged, filter: &self.filter, unfolded: &self.unfolded, columns, rows: HashMap::new() };
+        let table = operators::lines(&mut sheet, summaries, now);
+        let room = height.saturating_sub(table.len() + 1).max(height * 2 / 3);
+        let mut lines = attention::lines(&mut sheet, &summaries.names, Some(room).filter(|_| !self.thorough));
+        let note = |text: &str| Line::prose(Role::Dim, text);
+        match diagnosis {
+            _ if self.is_large() || diagnosis.is_some_and(|found| found.skipped) => lines.push(note(LARGE)),
+            Some(found) if !found.loading => {
+                if found.marks.is_empty() && self.filter.is_empty() {
+                    lines.push(findings::verdict_line(&found.report));
+                }
+                if self.filter.is_empty() && (found.marks.is_empty() || self.thorough) {
+                    let id = stamp("not checked");
+                    let (is_open, anchor) = (self.unfolded.contains(&id), sheet.anchor(id, Row::Fold));
+                    lines.extend(findings::unchecked_fold(&found.report.unchecked, is_open, anchor));
+                }
             }
+            _ => lines.push(note("Looking for causes…")),
         }
-        let alarm = |kind: &KindSummary| alarms.get(&kind.resource.kind).copied().filter(|_| kind.held.is_some());
-        let doubt =
-            |kind: &KindSummary, state| findings::doubt(&self.diagnosis.as_ref()?.report, &kind.resource.kind, state);
-        let rank = |kind: &KindSummary| {
-            let worst = kind.held.as_ref().map(Held::worst).filter(|state| *state > State::Ready);
-            Reverse((alarm(kind), worst, kind.held.as_ref().map(|held| held.count() > 0), kind.drifted))
-        };
-        let matches = |kind: &&KindSummary| {
-            format!("{} {}", kind.resource.kind.kind, kind.resource.full_name()).to_lowercase().contains(&self.filter)
-        };
-        let mut groups: BTreeMap<&str, Vec<&KindSummary>> = BTreeMap::new();
-        summaries
-            .kinds
-            .iter()
-            .filter(matches)
-            .for_each(|kind| groups.entry(&kind.resource.kind.group).or_default().push(kind));
-        let mut groups: Vec<_> = groups.into_iter().collect();
-        groups.iter_mut().for_each(|(_, kinds)| kinds.sort_by_key(|kind| (rank(kind), &kind.resource.kind.kind)));
-        groups.sort_by_key(|(_, kinds)| kinds.first().map(|kind| rank(kind)));
-
-        let columns = usize::from(inside(self.area).width);
-        let custom = summaries.kinds.iter().filter(|kind| kind.held.is_some());
-        let name_width = custom
-            .clone()
-            .map(|kind| width(&kind.resource.kind.kind) + 6)
-            .max()
-            .unwrap_or(0)
-            .clamp(columns.min(72) / 4, columns / 3);
-        let crd_width = custom.map(|kind| kind.versions.width() + 2).max().unwrap_or(0).max(10).min(columns / 4);
-        let table = |name: Line, count: String, health: Line, crd: Line, operator: Line| {
-            let row = name.fitted(name_width).and(Role::Plain, format!("{count:>6}  ")).then(health.fitted(15));
-            row.then(crd.fitted(crd_width.saturating_sub(1))).and(Role::Plain, " ").then(operator)
-        };
-        let title = |text: &str| Line::new(Role::Dim, text);
-        let header = table(title("  KIND"), "COUNT".into(), title("HEALTH"), title("CRD"), title("OPERATOR"));
-        let mut lines = self.finding_lines();
-        let silent = summaries
-            .broken
-            .iter()
-            .map(|(group, failure)| format!("? The API group {group} is not answering: {failure}"));
-        lines.extend(silent.map(|text| Line::new(Role::Warning, text)));
-        lines.push(Line::new(Role::Dim, header.to_string()));
-        for (group, kinds) in groups {
-            lines.push(Line::new(Role::Heading, if group.is_empty() { "core" } else { group }));
-            for kind in kinds {
-                let name =
-                    |mark: Line| Line::new(Role::Plain, "  ").then(mark).and(Role::Plain, &kind.resource.kind.kind);
-                let line = match &kind.held {
-                    None => name(Line::new(Role::Plain, "  ")),
-                    Some(held) => {
-                        let mark = alarm(kind).map(findings::mark).or_else(|| doubt(kind, held.worst()));
-                        let mark = mark.unwrap_or_else(|| Line::mark(held.worst()));
-                        let count = if held.gap.is_some() && held.count() == 0 {
-                            "?".to_owned()
-                        } else {
-                            held.count().to_string()
-                        };
-                        let health = match alarm(kind)
-                            .filter(|_| held.worst() <= State::Ready && held.gap.is_none() && !held.stale)
-                        {
-                            Some(Severity::Error) => Line::new(Role::Error, "has an error"),
-                            Some(_) => Line::new(Role::Warning, "has a warning"),
-                            None => held.health(),
-                        };
-                        let operator = kind
-                            .operator
-                            .as_ref()
-                            .map(|search| kind_summary::operator(search, self.diagnosis.as_ref()));
-                        table(name(mark), count, health, kind.versions.clone(), operator.unwrap_or_default())
-                    }
-                };
-                lines.push(line.at(Anchor::Object(ObjectKey::new(kind.resource.kind.clone(), None, ""))));
-            }
+        for (group, failure) in &summaries.broken {
+            lines.push(Line::new(Role::Warning, format!("? The API group {group} is not answering: {failure}")));
         }
+        lines.extend((!lines.is_empty()).then(Line::blank));
+        self.rows = sheet.rows;
         self.header = Line::new(Role::Strong, "Overview")
             .and(Role::Dim, format!("  {}", count(summaries.resources, "custom resource")));
-        self.pane.set(lines.into());
+        self.pane.set(wrapped(lines.into_iter().chain(table), columns));
         if !self.moved {
             self.pane.rewind();
-            self.pane.seek(|anchor| matches!(anchor, Anchor::Object(_)) != self.thorough);
+            let is_kind = |id| matches!(self.rows.get(&id), Some(Row::Kind(_)));
+            if self.rows.values().all(|row| !matches!(row, Row::Finding { .. })) {
+                self.pane.seek(|anchor| matches!(anchor, Anchor::Id(id) if is_kind(*id)));
+            }
         }
     }
 
-    fn finding(&self) -> Option<&crate::analysis::finding::Finding> {
-        let Anchor::Item(index) = self.pane.anchor()? else { return None };
-        self.diagnosis.as_ref()?.report.findings.get(*index)
-    }
-
-    fn resource(&self) -> Option<&Arc<Resource>> {
-        let Anchor::Object(key) = self.pane.anchor()? else { return None };
-        self.summaries.as_ref()?.kinds.iter().map(|kind| &kind.resource).find(|resource| resource.kind == key.kind)
+    fn row(&self) -> Option<(u64, &Row)> {
+        let Anchor::Id(id) = self.pane.anchor()? else { return None };
+        Some((*id, self.rows.get(id)?))
     }
 }
 
@@ -216,7 +168,9 @@ impl Screen for Overview {
             Worker::Outline => Some(Box::new(move |view| Output::Overview(KindSummaries::read(view, &given)))),
             Worker::Findings if self.is_diagnosed() => Some(Box::new(move |view| {
                 let scope = Scope::Namespace { namespace: given.namespace.clone(), selector: given.selector.clone() };
-                Output::Diagnosis(diagnose(view, &scope, &given))
+                let diagnosis = diagnose(view, &scope, &given);
+                let (causes, kinds) = (attention::causes(&diagnosis.report.findings), operators::verdicts(&diagnosis));
+                Output::Causes(Judged { diagnosis, causes, kinds })
             })),
             _ => None,
         }
@@ -234,42 +188,53 @@ impl Screen for Overview {
                     &[Worker::Findings]
                 });
             }
-            Output::Diagnosis(diagnosis) => drop(Diagnosis::update(&mut self.diagnosis, diagnosis)),
+            Output::Causes(judged) if judged.diagnosis.improves_on(self.diagnosis()) => self.judged = Some(judged),
             _ => {}
         }
         ScreenRequest::Nothing
     }
 
-    fn prepare(&mut self, _: &Store, area: Rect, _: Timestamp) -> bool {
+    fn prepare(&mut self, _: &Store, area: Rect, now: Timestamp) -> bool {
         self.outdated |= std::mem::replace(&mut self.area, area) != area;
         self.pane.resize(inside(area));
         if std::mem::take(&mut self.outdated) {
-            self.lay_out();
+            self.lay_out(now);
         }
         false
     }
 
     fn act(&mut self, action: Action) -> ScreenRequest {
         self.moved = true;
-        match (action, self.finding(), self.resource()) {
-            (Action::Open, Some(finding), _) => ScreenRequest::Open(Place::Object(
-                finding.affects.first().cloned().unwrap_or_else(|| finding.object.key()),
-            )),
-            (Action::Open, _, Some(resource)) => {
+        if action == Action::Back && self.thorough {
+            return ScreenRequest::Command("overview".to_owned());
+        }
+        let Some((id, row)) = self.row() else { return ScreenRequest::Nothing };
+        match (action, row, row.finding()) {
+            (Action::Open | Action::Mark, Row::Fold, _) | (Action::Mark, Row::Finding { has_list: true, .. }, _) => {
+                if !self.unfolded.remove(&id) {
+                    self.unfolded.insert(id);
+                }
+                self.outdated = true;
+                ScreenRequest::Nothing
+            }
+            (Action::Open | Action::Why, Row::Finding { resource, .. }, Some(finding)) => {
+                ScreenRequest::Open(Place::Finding(resource.clone(), finding.clone().into()))
+            }
+            (Action::Open, Row::Operator(key), _) => ScreenRequest::Open(Place::Object(key.clone())),
+            (Action::Open, Row::Kind(resource), _) => {
                 ScreenRequest::Open(Place::List { resource: resource.clone(), version: None })
             }
-            (Action::Crd, _, Some(resource)) if !resource.kind.is_built_in() => {
+            (Action::Crd, Row::Kind(resource), _) if !resource.kind.is_built_in() => {
                 ScreenRequest::Open(Place::Object(ObjectKey::new(GroupKind::crd(), None, &resource.full_name())))
             }
-            (Action::Copy, Some(finding), _) => {
+            (Action::Copy, _, Some(finding)) => {
                 ScreenRequest::Copy(Credentials::default().masked_sentence(&finding.summary, &[]).to_string())
             }
-            (Action::Copy, _, Some(resource)) => ScreenRequest::Copy(resource.full_name()),
-            (Action::Fix, finding @ Some(_), _) => diagnosis::fix(finding),
-            (Action::Fix, _, Some(_)) => {
-                ScreenRequest::Say(Line::prose(Role::Info, "Move to a finding, or open a resource, to fix it."))
-            }
-            (Action::Back, ..) if self.thorough => ScreenRequest::Command("overview".to_owned()),
+            (Action::Copy, Row::Operator(key), _) => ScreenRequest::Copy(key.name.to_string()),
+            (Action::Copy, Row::Kind(resource), _) => ScreenRequest::Copy(resource.full_name()),
+            (Action::Fix, _, finding @ Some(_)) => diagnosis::fix(finding),
+            (Action::Fix, ..) => ScreenRequest::Say(Line::prose(Role::Info, "Move to a finding to fix it.")),
+
             _ => {
                 self.pane.go(action);
                 ScreenRequest::Nothing
@@ -292,19 +257,28 @@ impl Screen for Overview {
     }
 
     fn diagnosis(&self) -> Option<&Diagnosis> {
-        self.diagnosis.as_ref()
+        self.judged.as_ref().map(|judged| &judged.diagnosis)
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
-        let extra = match self.finding() {
-            Some(finding) => finding.fix.as_ref().map(|_| (Action::Fix, "fix")),
-            None => Some((Action::Crd, "CRD")),
-        };
-        [(Action::Open, "open")]
-            .into_iter()
-            .chain(extra)
-            .chain([(Action::Filter, "filter"), (Action::GoTo, "go to"), (Action::AllNamespaces, "namespaces")])
-            .collect()
+        let mut hints = Vec::new();
+        match self.row() {
+            Some((id, row @ Row::Finding { has_list, .. })) => {
+                hints.push((Action::Open, "why"));
+                hints.extend(row.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix")));
+                hints.extend(
+                    has_list.then_some((Action::Mark, if self.unfolded.contains(&id) { "fold" } else { "list" })),
+                );
+            }
+            Some((id, Row::Fold)) => {
+                hints.push((Action::Open, if self.unfolded.contains(&id) { "fold" } else { "open" }))
+            }
+            Some((_, Row::Kind(_))) => hints.extend([(Action::Open, "list"), (Action::Crd, "CRD")]),
+            Some((_, Row::Operator(_))) => hints.push((Action::Open, "inspect")),
+            None => {}
+        }
+        hints.extend([(Action::Filter, "filter"), (Action::GoTo, "go to"), (Action::AllNamespaces, "namespaces")]);
+        hints
     }
 
     fn draw(&self, canvas: &mut Canvas) {

@@ -25,7 +25,8 @@ fn in_demo(words: &str, walk: impl Fn(&mut Tour) + Sync) {
 fn the_overview_lists_help_and_menus() {
     in_demo("", |tour| {
         tour.see("", "overview")
-            .see("?", "help")
+            .see("G", "overview-end")
+            .see("g?", "help")
             .see("G", "help-end")
             .see(&format!("{ESC}:"), "palette")
             .see("ring", "palette-narrowed")
@@ -57,7 +58,10 @@ fn the_tabs_of_a_failing_resource() {
 #[test]
 fn the_why_tab_of_a_healthy_resource() {
     in_demo("webapp/catalog -n retail", |tour| {
-        tour.see("", "why-healthy").see("jj", "why-of-a-child");
+        tour.see("", "why-healthy");
+        // A narrow screen opens on the tab.
+        let to_the_tree = if tour.ui.text().contains("Family") { "" } else { "\t" };
+        tour.see(&format!("{to_the_tree}jjj"), "tree").see(" ", "tree-unfolded").see("1", "why-of-a-child");
     });
 }
 
@@ -127,7 +131,7 @@ fn the_steps_of_a_write() {
         admin.command("cm/settings").terminal(columns, rows)
     };
     at_both_sizes(start, |tour| {
-        tour.ui.wait_for("ConfigMap limits").keys(":finalizer").has_row(&["example.com/hold", "repair"]);
+        tour.ui.wait_for("example.com/hold").keys(":finalizer").has_row(&["example.com/hold", "repair"]);
         tour.see(ENTER, "review-of-a-deletion").see("yset", "review-asking-for-the-name");
     });
 }

@@ -1,7 +1,9 @@
 //! What each of the inspector's six tabs shows. All of it is worked out off the UI thread.
 
 mod diff;
+mod logs;
 mod timeline;
+mod why;
 
 use std::sync::Arc;
 
@@ -10,8 +12,8 @@ use serde_json::Value;
 
 use crate::analysis::definitions;
 use crate::analysis::desired::{self, Comparison};
-use crate::analysis::diagnose::crds;
-use crate::analysis::family::{Events, Family};
+use crate::analysis::diagnose::{Report, crds};
+use crate::analysis::family::Family;
 use crate::analysis::finding::Finding;
 use crate::analysis::store::{Gap, Lookup, View};
 use crate::analysis::timeline::Timeline;
@@ -24,8 +26,6 @@ use crate::ui::present::{self, Line, Role, fields};
 use crate::ui::tui::diagnosis::Diagnosis;
 use crate::ui::tui::pane::wrapped;
 use crate::ui::tui::screen::ScreenInputs;
-
-const MOST_EVENTS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tab {
@@ -52,12 +52,18 @@ impl Tab {
 /// The admin's choices about how the tabs show things.
 #[derive(Clone, Default)]
 pub(super) struct TabSettings {
+    /// The finding that the inspector was opened for, which Why shows first.
+    pub came_for: Option<Arc<Finding>>,
     pub fields: fields::Options,
     pub wrap: bool,
     /// Which of the object's sources the Diff tab compares with, counted round.
     pub source: usize,
     pub side_by_side: bool,
+    /// Which log the Logs tab shows, counted round.
+    pub log: usize,
     pub every_log_line: bool,
+    /// Why lists all that was not checked.
+    pub unchecked: bool,
     pub safe_changes: bool,
     /// The Timeline tab shows its routine rows too.
     pub every_row: bool,
@@ -82,6 +88,14 @@ pub(super) struct TabRequest {
 pub(super) enum TabState {
     #[default]
     None,
+    /// The report whose findings the lines are anchored to.
+    Findings(Arc<Report>),
+    Logs {
+        title: Line,
+        sources: usize,
+        /// A container's log, whose newest line is its last.
+        is_tail: bool,
+    },
     Ownership(Arc<Ownership>),
     Comparison {
         shown: Option<Arc<Comparison>>,
@@ -119,22 +133,12 @@ fn unknown(key: &ObjectKey, gap: &Gap) -> Vec<Line> {
 
 impl TabRequest {
     pub fn answer(self, view: &View) -> TabContent {
-        let plain = |lines| (self.finish(lines), TabState::None);
         let (lines, extra) = match self.tab {
-            Tab::Why => plain(self.why(view)),
+            Tab::Why => self.why(view),
             Tab::Fields => self.fields(view),
             Tab::Diff => self.diff(view),
             Tab::Timeline => self.timeline(view),
-            Tab::Logs => plain(match &self.diagnosis {
-                Some(found) => present::logs::lines(
-                    view,
-                    &self.family,
-                    &found.report.operators,
-                    &self.given.inputs,
-                    self.settings.every_log_line,
-                ),
-                None => note("Looking for the operator…"),
-            }),
+            Tab::Logs => self.logs(view),
             Tab::Crd => self.crd(view),
         };
         TabContent { tab: self.tab, key: self.key, lines, extra, loading: view.is_loading() }
@@ -148,70 +152,6 @@ impl TabRequest {
 
     fn layout(&self) -> Layout {
         if self.settings.side_by_side { Layout::SideBySide(self.columns) } else { Layout::Unified }
-    }
-
-    fn why(&self, view: &View) -> Vec<Line> {
-        let mut lines = match &self.diagnosis {
-            Some(found) if !found.loading => {
-                present::findings::report(&found.report, Fixer::Key(&self.given.fix_key), view.now())
-            }
-            Some(found) => [
-                note("Still reading, so this may change."),
-                present::findings::lines(&found.report.findings, Fixer::Key(&self.given.fix_key)),
-            ]
-            .concat(),
-            None => note("Looking for the cause…"),
-        };
-        lines.extend(
-            self.diagnosis
-                .iter()
-                .filter(|found| !found.loading)
-                .flat_map(|found| present::unchecked(&found.report.unchecked)),
-        );
-        lines.extend([Line::blank(), Line::prose(Role::Heading, self.key.to_string())]);
-        let lookup = view.get(&self.key);
-        match &lookup {
-            Lookup::Found(object) => {
-                let health = &object.health;
-                let state = if health.reason.is_empty() { health.state.word() } else { &health.reason };
-                let message = health.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
-                let mark = self.diagnosis.as_ref().and_then(|found| found.mark(object));
-                let mark = mark.unwrap_or_else(|| present::tree::health_mark(object));
-                lines.push(mark.and(Role::Plain, format!("{state}{message}")).hanging(2));
-            }
-            Lookup::Absent => lines.extend(note("It does not exist.")),
-            Lookup::Unknown(gap) => lines.extend(unknown(&self.key, gap)),
-        }
-        let needs = self.family.member(&self.key).into_iter().flat_map(|member| &member.needed_by).take(MOST_EVENTS);
-        lines.extend(needs.map(|need| {
-            Line::new(Role::Plain, format!("Needed by {} at ", need.by.short()))
-                .and(Role::Key, need.field.to_string())
-                .hanging(2)
-        }));
-        let events = Events::read(view, self.key.namespace.as_deref().or(Some("default")));
-        let about: Vec<_> = match lookup.object() {
-            Some(object) => events.about(object).collect(),
-            None => events.at(&self.key).collect(),
-        };
-        for event in about.iter().rev().take(MOST_EVENTS) {
-            let when = event.last.map(|last| age(last, view.now())).unwrap_or_default();
-            let times = if event.count > 1 { format!(" ×{}", event.count) } else { String::new() };
-            let reason = Line::new(
-                if event.warning { Role::Warning } else { Role::Key },
-                format!("{}{}{times}", if event.warning { "! " } else { "" }, event.reason),
-            );
-            let message: String = event.message.lines().next().unwrap_or_default().chars().take(400).collect();
-            lines.push(
-                Line::new(Role::Dim, format!("{when:>4} "))
-                    .then(reason)
-                    .and(Role::Plain, format!(" {message}"))
-                    .hanging(5),
-            );
-        }
-        if about.is_empty() {
-            lines.extend(note(events.gap.map_or("No events.".to_owned(), |gap| format!("Events: {}", gap.word()))));
-        }
-        lines
     }
 
     fn fields(&self, view: &View) -> (Arc<Vec<Line>>, TabState) {
