@@ -53,8 +53,8 @@ pub struct Context<'a> {
 struct FamilyPlace {
     family: usize,
     member: usize,
-    /// Whether the family only needs it, and its depth. Of an object's places, the least is kept.
-    distance: (bool, usize),
+    /// Whether the family only needs it, whether no resource is above it, and its depth. The least place is kept.
+    distance: (bool, bool, usize),
     resource: Option<Arc<Object>>,
 }
 
@@ -157,10 +157,10 @@ impl<'a> Context<'a> {
                 let custom = own.filter(|object| !object.kind().is_built_in());
                 let resource = custom.or(above.last().and_then(Option::as_ref)).cloned();
                 above.push(resource.clone());
-                let place =
-                    FamilyPlace { family: index, member: place, distance: (own.is_none(), member.depth), resource };
+                let distance = (own.is_none(), resource.is_none(), member.depth);
+                let place = FamilyPlace { family: index, member: place, distance, resource };
                 let known = self.places.get(&member.key).map(|known| known.distance);
-                if known.is_none_or(|(is_foreign, _)| is_foreign) {
+                if known.is_none_or(|(is_foreign, ..)| is_foreign) {
                     self.objects.extend(own.cloned());
                 }
                 if known.is_none_or(|known| place.distance < known) {

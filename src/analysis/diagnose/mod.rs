@@ -131,8 +131,8 @@ fn report(context: &Context) -> Report {
 }
 
 /// Only whether the operators work, for a scope that is too large to judge or a screen that gives no causes.
-pub fn operators(view: &View, scope: &Scope) -> Report {
-    let inputs = Inputs::default();
+pub fn operators(view: &View, scope: &Scope, operator: Option<operator::WorkloadName>) -> Report {
+    let inputs = Inputs { operator, ..Inputs::default() };
     let context = Context::of_operators(view, scope, &inputs);
     let findings = chain::build(&context, faults::operator_down::OperatorDown.in_cluster(&context));
     Report { outages: Outages::of(&context, &findings), findings, ..Report::default() }

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::faults::operator_down;
 use crate::analysis::diagnose::operator::OperatorSearch;
+use crate::analysis::diagnose::{Context, verdict};
 use crate::analysis::family::Member;
 use crate::analysis::finding::{Finding, Goal, Identity};
 use crate::analysis::store::Gap;
@@ -84,7 +84,8 @@ impl Outages {
     }
 }
 
-/// The resources that deserve a tick: they are ready, and nothing at or below them is at fault, held up or unfinished.
+/// The resources that deserve a tick: they are ready, and neither their CRD nor anything at or below them is
+/// at fault, held up or unfinished.
 fn proven(context: &Context, findings: &[Finding]) -> HashSet<ObjectKey> {
     let holds_up = |finding: &Finding| finding.blocks.iter().any(|goal| matches!(goal, Goal::Reconcile(_)));
     let faults = findings.iter().filter(|finding| finding.is_alarm() || holds_up(finding));
@@ -96,11 +97,18 @@ fn proven(context: &Context, findings: &[Finding]) -> HashSet<ObjectKey> {
             above.truncate(above.partition_point(|one| one.depth < member.depth));
             above.push(member);
             let troubled = member.lookup.object().filter(|one| member.link.is_descent() && one.health.is_troubled());
-            if faulty.contains(&member.key) || troubled.is_some() {
+            if faulty.contains(&member.key) || troubled.is_some_and(|one| verdict::is_unfinished(context, one)) {
                 unsettled.extend(above.drain(..).map(|one| &one.key));
             }
         }
     }
-    let ready = context.resources().filter(|one| one.health.state == State::Ready && !unsettled.contains(&one.key));
-    ready.map(|resource| resource.key.clone()).collect()
+    let has_faulty_crd = |kind: &&GroupKind| {
+        let name = context.view.catalog().get(kind).map(|resource| resource.full_name());
+        name.is_some_and(|name| faulty.contains(&ObjectKey::new(GroupKind::crd(), None, &name)))
+    };
+    let doubted: HashSet<_> = context.kinds().iter().filter(has_faulty_crd).collect();
+    let ready = context.resources().filter(|one| {
+        one.health.state == State::Ready && !unsettled.contains(&one.key) && !doubted.contains(one.kind())
+    });
+    ready.filter(|one| verdict::doubt(context, one).is_none()).map(|resource| resource.key.clone()).collect()
 }

@@ -99,7 +99,7 @@ pub(super) fn is_moving(context: &Context, resource: &Arc<Object>) -> bool {
 }
 
 /// A Pod or a run that has failed for good is a record, unless it is what was asked about.
-fn is_unfinished(context: &Context, object: &Object) -> bool {
+pub(super) fn is_unfinished(context: &Context, object: &Object) -> bool {
     if !object.health.is_troubled() {
         return !object.kind().is_built_in() && facts::awaited(context, object).is_some();
     }
@@ -162,12 +162,7 @@ fn unproven(context: &Context) -> Option<String> {
     if let Some(key) = target.filter(|_| !context.objects.iter().any(|object| object.kind().is_pod())) {
         return Some(format!("{} has no running Pod to prove its health", key.short()));
     }
-    let is_top = |resource: &&Arc<Object>| {
-        context.scope.target() == Some(&resource.key)
-            || context.family_of(&resource.key).is_none_or(|family| *family.root() == resource.key)
-    };
-    let mut doubts =
-        context.resources().filter(is_top).filter_map(|resource| Some((resource, doubt(context, resource)?)));
+    let mut doubts = context.resources().filter_map(|resource| Some((resource, doubt(context, resource)?)));
     let (first, doubt) = doubts.next()?;
     let others = match doubts.count() {
         0 => String::new(),
@@ -176,8 +171,11 @@ fn unproven(context: &Context) -> Option<String> {
     Some(format!("{} {doubt}{others}", first.key.short()))
 }
 
-fn doubt(context: &Context, resource: &Arc<Object>) -> Option<&'static str> {
+pub(super) fn doubt(context: &Context, resource: &Object) -> Option<&'static str> {
     let (health, is_asked) = (&resource.health, context.scope.target() == Some(&resource.key));
+    if !is_asked && context.family_of(&resource.key).is_some_and(|family| *family.root() != resource.key) {
+        return None;
+    }
     let workloads = || {
         context.below(&resource.key).filter_map(|member| member.lookup.object()).filter(|one| one.kind().is_workload())
     };

@@ -68,7 +68,7 @@ pub(super) async fn run(args: TreeArgs, global: &Global) -> anyhow::Result<Outco
     };
     let read = |view: &View| {
         let (family, unchecked) = (Family::of(view, &key), view.unchecked());
-        let operators = diagnose::operators(view, &Scope::Family(&family));
+        let operators = diagnose::operators(view, &Scope::Family(&family), None);
         (family, unchecked, operators)
     };
     let (family, unchecked, operators) = session.settle(read).await;

@@ -137,7 +137,8 @@ pub(super) async fn run(mut args: WhyArgs, global: &Global) -> anyhow::Result<Ou
         _ => output::result(global, &report, || {
             let mut lines = findings::report(&report, Fixer::Command("why --fix"), now);
             lines.extend((!report.unchecked.is_empty()).then(Line::blank));
-            lines.into_iter().chain(output::unchecked(&report.unchecked)).collect()
+            let unchecked = if inputs.explain { output::unchecked } else { output::unchecked_in_brief };
+            lines.into_iter().chain(unchecked(&report.unchecked)).collect()
         })?,
     }
     Ok(if is_alarming { Outcome::Found } else { Outcome::Clean })

@@ -127,7 +127,7 @@ pub fn of_pod(view: &View, pod: &Arc<Object>, source: &LogSource, every_line: bo
                 records.push(vec![Line::new(Role::Dim, "Earlier records are left out.")]);
                 return records.into_iter().rev().flatten().collect();
             }
-            records.push(shown(entry, usize::MAX).collect());
+            records.push(shown(entry, &entry.text, usize::MAX));
         }
     }
     or_else(records.into_iter().rev().flatten().collect(), "The log is empty.")
@@ -156,7 +156,7 @@ fn container(view: &View, source: &LogSource, log: &Log, names: &FamilyNames, ev
         .collect();
     let all = chunks.iter().flat_map(|entries| entries.iter());
     if every_line {
-        return or_else(all.flat_map(|entry| shown(entry, usize::MAX)).collect(), "The log is empty.");
+        return or_else(all.flat_map(|entry| shown(entry, &entry.text, usize::MAX)).collect(), "The log is empty.");
     }
     let is_error = |entry: &ShownRecord| entry.level >= Some(Level::Warning);
     let ours =
@@ -168,7 +168,7 @@ fn container(view: &View, source: &LogSource, log: &Log, names: &FamilyNames, ev
         if !entries.is_empty() {
             let part = if entries.len() > most { format!(", {most} of {}", entries.len()) } else { String::new() };
             lines.push(Line::new(Role::Strong, title).and(Role::Dim, format!("  newest first{part}")));
-            lines.extend(entries.into_iter().take(most).flat_map(|entry| shown(entry, 1)));
+            lines.extend(entries.into_iter().take(most).flat_map(|entry| shown(entry, &in_brief(&entry.text), 1)));
         }
     }
     or_else(lines, "Nothing in it is about this family.")
@@ -188,7 +188,28 @@ fn entries(chunk: &str, mut mask: impl FnMut(&str) -> String) -> Vec<ShownRecord
     entries
 }
 
-fn shown(entry: &ShownRecord, most_lines: usize) -> impl Iterator<Item = Line> {
+/// A JSON record as its time, level and message, and then the fields that not every record about a resource has.
+fn in_brief(text: &str) -> String {
+    const FIRST: [&str; 6] = ["ts", "time", "timestamp", "level", "msg", "message"];
+    const ROUTINE: [&str; 8] = [
+        "controller",
+        "controllerGroup",
+        "controllerKind",
+        "namespace",
+        "reconcileID",
+        "logger",
+        "caller",
+        "stacktrace",
+    ];
+    let Ok(Value::Object(fields)) = text.parse() else { return text.to_owned() };
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.replace('\n', " "));
+    let kind = fields.get("controllerKind").and_then(Value::as_str);
+    let is_news = |key: &str| !FIRST.contains(&key) && !ROUTINE.contains(&key) && Some(key) != kind;
+    let rest = fields.iter().filter(|(key, _)| is_news(key)).map(|(key, value)| format!("{key}={}", plain(value)));
+    FIRST.iter().filter_map(|key| fields.get(*key)).map(plain).chain(rest).collect::<Vec<_>>().join(" ")
+}
+
+fn shown(entry: &ShownRecord, text: &str, most_lines: usize) -> Vec<Line> {
     let role = match entry.level {
         Some(Level::Error) => Role::Error,
         Some(Level::Warning) => Role::Warning,
@@ -197,7 +218,7 @@ fn shown(entry: &ShownRecord, most_lines: usize) -> impl Iterator<Item = Line> {
     };
     let line =
         move |(index, text)| if index == 0 { Line::new(role, text).hanging(2) } else { Line::new(Role::Dim, text) };
-    entry.text.lines().take(most_lines).enumerate().map(line)
+    text.lines().take(most_lines).enumerate().map(line).collect()
 }
 
 fn refusals(view: &View, digest: &Digest, names: &FamilyNames, of_all: bool) -> Vec<Line> {
@@ -228,4 +249,17 @@ fn refusals(view: &View, digest: &Digest, names: &FamilyNames, of_all: bool) -> 
         [heading].into_iter().chain(words).collect::<Vec<_>>()
     };
     refused.into_iter().take(if of_all { usize::MAX } else { MOST_ERRORS }).flat_map(describe).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::in_brief;
+
+    #[test]
+    fn a_structured_record_loses_only_its_routine_fields() {
+        let record = r#"{"level":"error","ts":"12:00","msg":"no update","controllerKind":"Bus","Bus":{"name":"a"},
+            "reconcileID":"1f","error":"disk\nfull","stacktrace":"main.go:1"}"#;
+        assert_eq!(in_brief(record), "12:00 error no update error=disk full");
+        assert_eq!(in_brief("{cut short"), "{cut short");
+    }
 }

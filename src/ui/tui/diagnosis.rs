@@ -46,8 +46,8 @@ impl Diagnosis {
     }
 
     /// Only whether the operators work, which costs the same at any size.
-    pub fn of_operators(view: &View, scope: &Scope, _: &ScreenInputs) -> Self {
-        Self { skipped: true, ..Self::marking(view, diagnose::operators(view, scope)) }
+    pub fn of_operators(view: &View, scope: &Scope, given: &ScreenInputs) -> Self {
+        Self { skipped: true, ..Self::marking(view, diagnose::operators(view, scope, given.inputs.operator.clone())) }
     }
 
     /// What another screen has found, until this one has looked for itself.

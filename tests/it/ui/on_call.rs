@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::object;
-use crate::support::{Client, Terminal, key};
+use crate::support::{Client, Terminal, key, tests_path};
 
 const NAMESPACES: [&str; 3] = ["east", "north", "west"];
 
@@ -94,4 +94,12 @@ fn the_overview_heeds_the_named_operator_and_why_folds_what_was_not_checked() {
         .keys("G")
         .wait_for("▸ Not checked");
     ui.keys(" ").wait_for("▾ Not checked").wait_for("limitranges").keys(key::ESC).wait_for("Overview");
+}
+
+#[test]
+fn a_fault_of_a_crd_takes_its_kinds_tick_and_opens_where_it_can_be_fixed() {
+    let fixture = tests_path("cases/crd-behind-helm-release/fixture.jsonl.gz");
+    let ui = Client::offline().command("-A --from").args([fixture.to_str().unwrap()]).terminal(80, 24);
+    ui.wait_for("help").command("ns all").wait_for("Enter why").has_row(&["· Archive", "says ready"]);
+    ui.keys(key::ENTER).wait_for("[6 CRD]").wait_for("schema-mismatch").wait_for("F fix");
 }

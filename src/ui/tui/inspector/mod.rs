@@ -120,7 +120,7 @@ impl Inspector {
     pub fn at_finding(key: ObjectKey, finding: Arc<Finding>) -> Self {
         let diagnosis = Some(Diagnosis::borrowed(&finding));
         let settings = TabSettings { came_for: Some(finding), ..TabSettings::default() };
-        Self { tab: Tab::Why, focus: Focus::Tab, diagnosis, settings, ..Self::new(key) }
+        Self { focus: Focus::Tab, diagnosis, settings, ..Self::new(key) }
     }
 
     fn pane(&self) -> &Pane {

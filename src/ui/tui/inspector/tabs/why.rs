@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{TabRequest, TabState, note, unknown};
 use crate::analysis::family::Events;
 use crate::analysis::store::{Lookup, View};
-use crate::model::object::{State, age};
+use crate::model::object::age;
 use crate::ui::present::findings::{self, Fixer};
 use crate::ui::present::tree::KindNames;
 use crate::ui::present::{Anchor, Line, Role};
@@ -45,7 +45,7 @@ impl TabRequest {
                 let state = if health.reason.is_empty() { health.state.word() } else { &health.reason };
                 let message = health.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
                 let mark = if self.key == *self.family.root() { diagnosis::root_mark } else { diagnosis::mark };
-                let said = if health.state == State::Unreported { "" } else { "Its status: " };
+                let said = if health.reason.is_empty() { "" } else { "Its status: " };
                 let line = mark(self.diagnosis.as_ref(), object).and(Role::Dim, said);
                 lines.push(line.and(Role::Plain, format!("{state}{message}")).hanging(2));
             }
