@@ -65,7 +65,6 @@ pub(super) struct Inspector {
     selected: ObjectKey,
     family: Option<Arc<Family>>,
     diagnosis: Option<Diagnosis>,
-
     tree: Pane,
     unfolded: Unfolded,
     foldable: HashSet<ObjectKey>,
@@ -98,7 +97,6 @@ impl Inspector {
             opened: key,
             family: None,
             diagnosis: None,
-
             tree: Pane::new(Stops::Anchors),
             unfolded: Unfolded::default(),
             foldable: HashSet::new(),
@@ -271,17 +269,15 @@ impl Screen for Inspector {
                 if !self.is_selection_in_tree() {
                     self.tree.seek(|anchor| *anchor == Anchor::Object(self.selected.clone()));
                 }
+                let outdate =
+                    ScreenRequest::Outdate(if is_first { &[Worker::Tab, Worker::Findings] } else { &[Worker::Tab] });
                 if self.is_searching && is_unfolded {
                     self.is_searching = false;
                     let text = self.tree.search().to_owned();
                     self.tree.search_for(&text);
-                    return self.follow_tree();
+                    return ScreenRequest::All(vec![outdate, self.follow_tree()]);
                 }
-                return ScreenRequest::Outdate(if is_first {
-                    &[Worker::Tab, Worker::Findings]
-                } else {
-                    &[Worker::Tab]
-                });
+                return outdate;
             }
             Output::Diagnosis(diagnosis) if diagnosis.loading && self.settings.came_for.is_some() => {}
             Output::Diagnosis(diagnosis) => {

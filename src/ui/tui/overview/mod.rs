@@ -128,7 +128,12 @@ impl Overview {
                 if self.filter.is_empty() && (found.marks.is_empty() || self.thorough) {
                     let id = stamp("not checked");
                     let (is_open, anchor) = (self.unfolded.contains(&id), sheet.anchor(id, Row::Fold));
-                    lines.extend(findings::unchecked_fold(&found.report.unchecked, is_open, anchor));
+                    let mut unchecked = findings::unchecked_fold(&found.report.unchecked, is_open, anchor);
+                    // The cursor stops at each, so that a long list scrolls.
+                    for line in unchecked.iter_mut().skip(1).filter(|_| is_open) {
+                        line.anchor = Some(Anchor::Id(stamp(line.text())));
+                    }
+                    lines.extend(unchecked);
                 }
             }
             _ => lines.push(note("Looking for causes…")),
@@ -208,6 +213,9 @@ impl Screen for Overview {
         if action == Action::Back && self.thorough {
             return ScreenRequest::Command("overview".to_owned());
         }
+        if self.pane.go(action) {
+            return ScreenRequest::Nothing;
+        }
         let Some((id, row)) = self.row() else { return ScreenRequest::Nothing };
         match (action, row, row.finding()) {
             (Action::Open | Action::Mark, Row::Fold, _) | (Action::Mark, Row::Finding { has_list: true, .. }, _) => {
@@ -235,10 +243,7 @@ impl Screen for Overview {
             (Action::Fix, _, finding @ Some(_)) => diagnosis::fix(finding),
             (Action::Fix, ..) => ScreenRequest::Say(Line::prose(Role::Info, "Move to a finding to fix it.")),
 
-            _ => {
-                self.pane.go(action);
-                ScreenRequest::Nothing
-            }
+            _ => ScreenRequest::Nothing,
         }
     }
 
