@@ -103,8 +103,9 @@ fn fields_fold_and_filter_by_manager_and_versions_can_be_compared() {
 #[test]
 fn the_demo_needs_no_cluster_pauses_and_says_why_it_cannot_write() {
     let ui = Client::offline().ui("--demo");
-    ui.wait_for("demo recording").keys("P").wait_for("paused").keys(">").wait_for("ended");
-    ui.wait_gone("Looking for causes").keys(key::ENTER).wait_for("Evidence");
+    // A key that does nothing leaves the cursor free to go to the worst finding.
+    ui.wait_for("demo recording").keys("mP").wait_for("paused").keys(">").wait_for("ended");
+    ui.wait_for("Enter why").keys(key::ENTER).wait_for("Evidence");
     ui.keys("e").wait_for("no cluster behind it");
 }
 

@@ -24,7 +24,7 @@ fn the_terminal_is_restored_after_a_signal_and_around_a_suspend() {
 #[test]
 fn no_color_and_an_ascii_locale_lose_no_signal() {
     let ui = Client::offline().command("--demo").env("NO_COLOR", "1").env("LC_ALL", "C").terminal(80, 24);
-    ui.wait_for("Overview").wait_gone("Looking for causes").keys(key::ENTER).wait_for("Evidence");
+    ui.wait_for("Enter why").keys(key::ENTER).wait_for("Evidence");
     assert!(ui.text().is_ascii() && ui.text().contains("x "), "{}", ui.text());
     let screen = ui.screen();
     let cells = (0..24)

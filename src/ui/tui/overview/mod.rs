@@ -209,11 +209,11 @@ impl Screen for Overview {
     }
 
     fn act(&mut self, action: Action) -> ScreenRequest {
-        self.moved = true;
         if action == Action::Back && self.thorough {
             return ScreenRequest::Command("overview".to_owned());
         }
         if self.pane.go(action) {
+            self.moved = !self.rows.is_empty();
             return ScreenRequest::Nothing;
         }
         let Some((id, row)) = self.row() else { return ScreenRequest::Nothing };
@@ -222,7 +222,7 @@ impl Screen for Overview {
                 if !self.unfolded.remove(&id) {
                     self.unfolded.insert(id);
                 }
-                self.outdated = true;
+                (self.outdated, self.moved) = (true, true);
                 ScreenRequest::Nothing
             }
             (Action::Open | Action::Why, Row::Finding { resource, .. }, Some(finding)) => {
