@@ -13,12 +13,12 @@ ENDINGS = "Recovered.", "That is fixed. No fault found", "Fixed. Job render is n
 class Screen:
     """One run of the UI. `keys` is all that was pressed, and `left` each step that took another tool."""
 
-    def __init__(self, lab, program, size, folder, *args):
+    def __init__(self, lab, program, size, folder):
         self.lab, self.keys, self.left, self.shots = lab, [], [], []
         self.socket, self.script = str(folder / "tmux"), folder / "edit.sed"
         columns, rows = size.split("x")
         run("kubectl", "config", "set-context", "--current", "--namespace", lab.namespace)
-        self.tmux("new-session", "-d", "-x", columns, "-y", rows, "-e", f"KUBE_EDITOR=sed -i -E -z -f {self.script}", program, *args)
+        self.tmux("new-session", "-d", "-x", columns, "-y", rows, "-e", f"KUBE_EDITOR=sed -i -E -z -f {self.script}", program)
 
     def tmux(self, *words):
         return run("tmux", "-u", "-S", self.socket, *words)
@@ -46,7 +46,6 @@ class Screen:
         self.press("Enter")
 
     def ask_for_fix(self):
-        time.sleep(3)
         self.wait("F fix")
         self.press("F")
 

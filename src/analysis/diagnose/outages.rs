@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::analysis::diagnose::faults::operator_down;
 use crate::analysis::diagnose::operator::OperatorSearch;
+use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::diagnose::{Context, verdict};
 use crate::analysis::family::Member;
 use crate::analysis::finding::{Finding, Goal, Identity};
@@ -110,5 +111,9 @@ fn proven(context: &Context, findings: &[Finding]) -> HashSet<ObjectKey> {
     let ready = context.resources().filter(|one| {
         one.health.state == State::Ready && !unsettled.contains(&one.key) && !doubted.contains(one.kind())
     });
-    ready.filter(|one| verdict::doubt(context, one).is_none()).map(|resource| resource.key.clone()).collect()
+    let lacks_a_value = |one| unmet::pairs(context, one).iter().any(|pair| !pair.is_met);
+    ready
+        .filter(|one| verdict::doubt(context, one).is_none() && (one.generation == Some(1) || !lacks_a_value(one)))
+        .map(|resource| resource.key.clone())
+        .collect()
 }

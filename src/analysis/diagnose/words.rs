@@ -1,5 +1,6 @@
 //! Pieces of the sentences in findings.
 
+use crate::analysis::family::PodSecrets;
 pub use crate::analysis::finding::listed;
 
 use jiff::Timestamp;
@@ -7,7 +8,6 @@ use serde_json::Value;
 
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::evidence::errors;
-use crate::analysis::diagnose::trail::secrets;
 use crate::analysis::finding::{Evidence, Finding, ReadFrom, command};
 use crate::analysis::logs::Logged;
 use crate::model::fields::FieldPath;
@@ -68,7 +68,7 @@ pub fn warnings(context: &Context, object: &Object) -> Vec<Evidence> {
     let mut warnings = errors::warnings(context, object);
     warnings.truncate(2);
     for warning in warnings.iter_mut().filter(|_| object.kind().is_pod()) {
-        warning.seen.said = secrets::quoted(context, object, &warning.seen.said);
+        warning.seen.said = quoted_from(context, object, &warning.seen.said);
     }
     warnings.iter().map(|warning| warning.evidence(context)).collect()
 }
@@ -120,4 +120,9 @@ pub fn capitalised(mut text: String) -> String {
 /// A value without the quotes of a string.
 pub fn plain(shown: &Value) -> String {
     shown.as_str().map_or_else(|| value(Some(shown)), quoted)
+}
+
+/// What a Pod's container said, without the values of its Secrets. It is masked before it is cut.
+pub fn quoted_from(context: &Context, pod: &Object, said: &str) -> String {
+    quoted(&PodSecrets::of(context.view, pod).masked_for_quoting(said))
 }

@@ -4,6 +4,7 @@ mod declared;
 mod events;
 mod owner_index;
 mod parent_labels;
+mod pod_secrets;
 mod references;
 
 use std::collections::{HashMap, HashSet};
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use declared::dependencies;
 pub use events::{Event, Events};
 pub use owner_index::{OwnerIndex, Reach};
+pub use pod_secrets::PodSecrets;
 pub use references::{Need, pod_spec_path};
 
 pub use crate::analysis::projects::deployers::is_deployer;

@@ -48,7 +48,7 @@ pub struct Transition {
     pub at: Timestamp,
     /// False when a new list found it, so that it may be the sum of several writes.
     pub continuous: bool,
-    before: Arc<Object>,
+    pub before: Arc<Object>,
     pub after: Arc<Object>,
     /// None when only the ownership changed.
     pub edits: Vec<Edit>,

@@ -1,6 +1,6 @@
 //! Logs as lines: the end of a container's, and what an operator logged about a family, errors first.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -11,9 +11,9 @@ use crate::analysis::diagnose::operator::Operator;
 use crate::analysis::logs::{self, Digest, Level, Logged};
 use crate::model::refusal::{Named, Refusal, masked};
 
-use crate::analysis::family::Family;
+use crate::analysis::family::{Family, PodSecrets};
 use crate::analysis::store::{Log, LogSource, View};
-use crate::model::object::{Credentials, GroupKind, Object, ObjectKey, age, items};
+use crate::model::object::{Object, age};
 use crate::model::text::{names_in, shortened};
 
 /// The most records in each section of the narrowed view.
@@ -105,19 +105,14 @@ pub fn title(source: &LogSource) -> Line {
 
 /// Oldest first. Any program may print the password that it was given, so the values of the Pod's Secrets are masked.
 pub fn of_pod(view: &View, pod: &Arc<Object>, source: &LogSource, every_line: bool) -> Vec<Line> {
-    let value = pod.value();
-    let key = |name| ObjectKey::new(GroupKind::core("Secret"), pod.namespace(), name);
-    let secrets: Vec<_> =
-        secret_names(&value["spec"]).into_iter().filter_map(|name| view.get(&key(name)).found()).collect();
+    let mut secrets = PodSecrets::of(view, pod);
     let log = match view.log(source) {
         _ if view.is_loading() => return vec![Line::new(Role::Dim, "Loading…")],
         Ok(log) => log,
         Err(gap) => return vec![Line::prose(Role::Warning, format!("This log cannot be read ({gap})."))],
     };
-    let mut credentials = Credentials::default();
-    secrets.iter().chain([pod]).for_each(|object| credentials.learn_object(object));
-    let stamps: Vec<_> = secrets.iter().map(|secret| secret.content_stamp()).collect();
-    let mut mask = |text: &str| credentials.masked(&masked(text)).into_owned();
+    let stamps = secrets.stamps.clone();
+    let mut mask = |text: &str| secrets.masked(&masked(text));
     let most = if every_line { usize::MAX } else { MOST_OF_POD };
     let mut records = Vec::new();
     for chunk in log.chunks().collect::<Vec<_>>().into_iter().rev() {
@@ -131,17 +126,6 @@ pub fn of_pod(view: &View, pod: &Arc<Object>, source: &LogSource, every_line: bo
         }
     }
     or_else(records.into_iter().rev().flatten().collect(), "The log is empty.")
-}
-
-/// The Secrets whose values a Pod's containers get.
-fn secret_names(spec: &Value) -> BTreeSet<&str> {
-    let (mut names, mut stack) = (BTreeSet::new(), vec![spec]);
-    while let Some(value) = stack.pop() {
-        let references = ["secretKeyRef", "secretRef", "secret"].map(|field| &value[field]);
-        names.extend(references.iter().filter_map(|found| found["name"].as_str().or(found["secretName"].as_str())));
-        stack.extend(value.as_object().into_iter().flat_map(|fields| fields.values()).chain(items(value)));
-    }
-    names
 }
 
 fn or_else(lines: Vec<Line>, nothing: &str) -> Vec<Line> {

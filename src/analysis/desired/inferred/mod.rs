@@ -100,7 +100,7 @@ pub fn carriers<'a>(below: impl Iterator<Item = &'a Member>) -> Vec<&'a Arc<Obje
 
 /// Every pair for a resource and its [`carriers`].
 pub fn pairs(view: &View, resource: &Arc<Object>, below: &[&Arc<Object>]) -> Arc<Vec<Pair>> {
-    view.memo(stamp_of(resource, below), || find(resource, below))
+    if below.is_empty() { Arc::default() } else { view.memo(stamp_of(resource, below), || find(resource, below)) }
 }
 
 pub fn lagging_sidecars(

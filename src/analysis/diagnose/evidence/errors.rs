@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use crate::analysis::diagnose::Context;
 use crate::analysis::diagnose::evidence::Dismissed;
 use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, liveness, subjects};
-use crate::analysis::diagnose::trail::secrets;
+use crate::analysis::diagnose::words;
 use crate::analysis::logs::{Digest, Logged};
 use crate::analysis::projects::kopf::{self, FailedHandler};
 use crate::model::object::Object;
@@ -177,6 +177,6 @@ pub fn all<'c>(context: &'c Context) -> impl Iterator<Item = &'c Sighting<String
 }
 
 pub(super) fn dismissed(context: &Context, object: &Object, error: &Sighting<String>, why: Dismissal) -> Dismissed {
-    let masked = object.kind().is_pod().then(|| secrets::quoted(context, object, &error.seen.said));
+    let masked = object.kind().is_pod().then(|| words::quoted_from(context, object, &error.seen.said));
     error.dismissed(context, Some(&object.key), masked.as_ref().unwrap_or(&error.seen.said), why)
 }

@@ -4,12 +4,14 @@ use serde_json::Value;
 
 use crate::analysis::desired::{DesiredSource, LAST_APPLIED};
 use crate::analysis::diagnose::evidence::edits::{EditHistory, TimedEdit, victim};
+use crate::analysis::diagnose::evidence::submitted;
 use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, edits};
 use crate::analysis::diagnose::faults::{Manual, Rule, immutable_field};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::diff::Delta;
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom, Severity};
 use crate::analysis::plan::Repair;
+use crate::analysis::plan::pause::paused_by;
 use crate::analysis::{definitions, desired, diff};
 use crate::model::fields::{FieldPath, ListKeys, Operation};
 use crate::model::object::Object;
@@ -57,6 +59,7 @@ fn watched(context: &Context, history: &EditHistory) -> Option<Finding> {
         });
         // A person sets an annotation as a request, and the operator removes it as its answer.
         let is_request = path.is_under(&["metadata"]) && victim(edit).is_some_and(|holder| holder.is_person());
+        let is_resume = || paused_by(&step.before).iter().any(|switch| switch.path == *path);
         matches!(&edit.change.delta, Delta::Removed(was) if !is_zero(was) || was.is_boolean())
             && path.last().is_some_and(|last| last.as_field().is_some())
             && !path.is_under(&["status"])
@@ -67,6 +70,7 @@ fn watched(context: &Context, history: &EditHistory) -> Option<Finding> {
             && path.get(&value).is_none()
             && !is_switch
             && !is_request
+            && !is_resume()
     };
     let dropped: Vec<_> = history.turns().filter(is_dropped).collect();
     let (step, edit) = *dropped.last()?;
@@ -169,7 +173,7 @@ const ASSIGNED: [&str; 4] = ["clusterIP", "clusterIPs", "volumeName", "nodeName"
 /// None when the error does not show what was submitted.
 fn changes(attempt: &RefusedWrite, error: &FieldError) -> Option<Vec<RefusedChange>> {
     if error.diff.is_some() {
-        return Some(crate::analysis::diagnose::evidence::submitted::in_diff(attempt, error));
+        return Some(submitted::in_diff(attempt, error));
     }
     let value = attempt.value()?;
     let live = Some(error.path.get(&value)?.to_string());

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::analysis::diagnose::Context;
-use crate::analysis::diagnose::trail::secrets;
+use crate::analysis::diagnose::words;
 use crate::analysis::store::LogSource;
 use crate::model::object::Object;
 use crate::model::text::Pattern;
@@ -51,13 +51,13 @@ pub fn last_words(context: &Context, pod: &Object, container: &str, previous: bo
         decisive(chunks.iter().rev().flat_map(|chunk| chunk.lines().rev()))
     });
     let (line, is_error) = Option::clone(&found)?;
-    Some(LastWords { line: secrets::quoted(context, pod, &line), is_error })
+    Some(LastWords { line: words::quoted_from(context, pod, &line), is_error })
 }
 
 /// A container's own last message, which is often the end of its log.
 pub fn of_message(context: &Context, pod: &Object, message: &str) -> Option<LastWords> {
     let (line, _) = decisive(message.lines().rev())?;
-    Some(LastWords { line: secrets::quoted(context, pod, &line), is_error: true })
+    Some(LastWords { line: words::quoted_from(context, pod, &line), is_error: true })
 }
 
 fn decisive<'t>(newest_first: impl Iterator<Item = &'t str>) -> Option<(String, bool)> {

@@ -4,5 +4,5 @@ mod container_log;
 pub mod origin;
 pub mod pod;
 pub mod references;
-pub mod secrets;
+
 pub mod unmet;

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use crate::analysis::desired::spec;
 use crate::analysis::diagnose::evidence::{Channel, Sighting, errors};
 use crate::analysis::diagnose::trail::container_log::LastWords;
-use crate::analysis::diagnose::trail::secrets;
 use crate::analysis::diagnose::trail::{container_log, origin};
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::family::Event;
@@ -132,7 +131,10 @@ impl<'a> PodReading<'a> {
     fn warning(&self, fits: impl Fn(&str, &str) -> bool) -> Option<String> {
         let warnings = errors::warnings(self.context, self.pod);
         let is_it = |one: &&Sighting<String>| matches!(&one.channel, Channel::Event { reason, .. } if fits(reason, &one.seen.said));
-        warnings.iter().find(is_it).map(|warning| quote(&secrets::quoted(self.context, self.pod, &warning.seen.said)))
+        warnings
+            .iter()
+            .find(is_it)
+            .map(|warning| quote(&words::quoted_from(self.context, self.pod, &warning.seen.said)))
     }
 
     fn log(&self, status: &Value, previous: bool) -> Option<LastWords> {

@@ -74,7 +74,7 @@ impl Inspector {
             (Action::Edit, ..) => return ScreenRequest::Write(WriteRequest::Change(self.aim(), None)),
             (Action::Patch, ..) => return self.patch(),
             (Action::Apply, ..) => return self.apply(),
-            (Action::Fix, ..) => return diagnosis::fix(self.finding()),
+            (Action::Fix, ..) => return diagnosis::fix(self.diagnosis.as_ref(), self.finding()),
             (Action::Copy, ..) => return self.copy(),
             (_, Focus::Tree, _) => {
                 return if self.tree.go(action) { self.follow_tree() } else { ScreenRequest::Nothing };
@@ -301,7 +301,7 @@ impl Inspector {
     }
 
     pub(super) fn useful_keys(&self) -> Vec<(Action, &'static str)> {
-        let fix = self.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix"));
+        let fix = diagnosis::can_fix(self.diagnosis.as_ref(), self.finding()).then_some((Action::Fix, "fix"));
         let rows = (Action::Variant, if self.settings.every_row { "the story" } else { "every row" });
         let own: &[_] = match (self.focus, self.tab) {
             (Focus::Tree, _) => {

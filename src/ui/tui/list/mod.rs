@@ -284,7 +284,7 @@ impl Screen for List {
                 return ScreenRequest::Write(WriteRequest::Change(object.key.clone(), None));
             }
             (Action::Copy, Some(object)) => return ScreenRequest::Copy(object.name().to_owned()),
-            (Action::Fix, Some(_)) => return diagnosis::fix(self.finding()),
+            (Action::Fix, Some(_)) => return diagnosis::fix(self.diagnosis.as_ref(), self.finding()),
             (Action::Left, _) => self.left = self.left.saturating_sub(16),
             (Action::Right, _)
                 if self.lines.iter().any(|line| line.width() > self.left + usize::from(self.body().width)) =>
@@ -324,7 +324,7 @@ impl Screen for List {
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
-        let fix = self.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix"));
+        let fix = diagnosis::can_fix(self.diagnosis.as_ref(), self.finding()).then_some((Action::Fix, "fix"));
         let always = [
             (Action::Back, "back"),
             (Action::Filter, "filter"),

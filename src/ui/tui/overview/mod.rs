@@ -240,7 +240,7 @@ impl Screen for Overview {
             }
             (Action::Copy, Row::Operator(key), _) => ScreenRequest::Copy(key.name.to_string()),
             (Action::Copy, Row::Kind(resource), _) => ScreenRequest::Copy(resource.full_name()),
-            (Action::Fix, _, finding @ Some(_)) => diagnosis::fix(finding),
+            (Action::Fix, _, finding @ Some(_)) => diagnosis::fix(self.diagnosis(), finding),
             (Action::Fix, ..) => ScreenRequest::Say(Line::prose(Role::Info, "Move to a finding to fix it.")),
 
             _ => ScreenRequest::Nothing,
@@ -270,7 +270,7 @@ impl Screen for Overview {
         match self.row() {
             Some((id, row @ Row::Finding { has_list, .. })) => {
                 hints.push((Action::Open, "why"));
-                hints.extend(row.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix")));
+                hints.extend(diagnosis::can_fix(self.diagnosis(), row.finding()).then_some((Action::Fix, "fix")));
                 hints.extend(
                     has_list.then_some((Action::Mark, if self.unfolded.contains(&id) { "fold" } else { "list" })),
                 );

@@ -33,9 +33,8 @@ fn sources(pod: &Object) -> Vec<LogSource> {
 impl TabRequest {
     /// The selected object if it is a Pod, or else the Pods below it.
     fn pods(&self) -> Vec<&Arc<Object>> {
-        let mut members = self.family.members.iter().skip_while(|member| member.key != self.key || member.repeat);
-        let Some(selected) = members.next() else { return Vec::new() };
-        let below = members.take_while(|member| member.depth > selected.depth).filter(|member| !member.repeat);
+        let Some((place, selected)) = self.family.path_to(&self.key).pop() else { return Vec::new() };
+        let below = self.family.below(place).filter(|member| !member.repeat);
         let objects = [selected].into_iter().chain(below).filter_map(|member| member.lookup.object());
         let mut pods: Vec<_> = objects.filter(|object| object.kind().is_pod()).collect();
         pods.sort_by_key(|pod| !pod.health.is_troubled());
