@@ -7,7 +7,7 @@ use crate::analysis::diagnose::trail::references;
 use crate::analysis::diagnose::{Inputs, Scope, Verdict, why};
 use crate::analysis::family::{self, Family};
 use crate::analysis::finding::{Code, Finding, command};
-use crate::analysis::plan::{self, Offer, Suggested, lead, workloads};
+use crate::analysis::plan::{self, Intent, Offer, Repair, Suggested, lead, workloads};
 use crate::analysis::projects::helm;
 use crate::analysis::store::View;
 use crate::model::fields::{FieldPath, Ownership};
@@ -28,6 +28,8 @@ pub fn ways(view: &View, finding: &Finding) -> Vec<Offer> {
         _ => way.clone(),
     };
     let mut ways: Vec<_> = finding.ways.iter().take(MOST_WAYS).map(lasting).collect();
+    // An operator may put its children back as they were, so changes to them come last.
+    let (is_made, mut of_children) = (|object: &Object| object.controller().is_some(), Vec::new());
     let missing = view.get_metadata(&key).is_absent().then(|| (*key.name).into());
     let is_exact =
         |field: &&FieldPath| field.segments().len() > 1 && !field.is_under(&["status"]) && finding.fix.is_none();
@@ -39,19 +41,27 @@ pub fn ways(view: &View, finding: &Finding) -> Vec<Offer> {
         let value = object.value();
         let fields = finding.fields.iter().filter(is_exact).filter(|field| field.get(&value).is_some());
         let naming = missing.as_ref().and_then(|name| lead::only_field_with(object, name));
-        ways.extend(fields.take(2).chain(&naming).map(|field| lasting_edit(view, &object.key, field)));
+        for field in fields.take(2).chain(&naming) {
+            let (own, lasting) =
+                (Offer::edit(&object.key, Some(field.clone())), lasting_edit(view, &object.key, field));
+            ways.extend((!is_made(object) || lasting.label != own.label).then_some(lasting));
+            of_children.extend((!object.kind().is_pod()).then_some(own));
+        }
     }
-    // An operator would put its children back as they were.
-    let is_made = |object: &Object| object.controller().is_some();
+
     if let Some(workload) = objects.first().filter(|one| one.key == key && key.kind.is_workload() && !is_made(one)) {
         ways.extend(helm_rollback(view, workload).into_iter().chain(workloads::roll_back_offer(view, workload)));
         ways.push(workloads::restart_offer(workload));
     }
-    ways.extend(finding.chain().skip(1).flat_map(|(_, effect)| &effect.ways).take(MOST_WAYS).map(lasting));
+    let of_effects = finding.chain().skip(1).flat_map(|(_, effect)| &effect.ways).take(MOST_WAYS);
+    // A restart is for an operator that is silent for no known reason.
+    let is_restart = |way: &&Offer| matches!(way.choice, Suggested::Write(Intent::Repair(Repair::Restart { .. })));
+    ways.extend(of_effects.filter(|way| !is_restart(way)).map(lasting));
     ways.extend(objects.iter().filter_map(|object| plan::reconcile_offer(object)));
     let editable = objects.iter().filter(|object| !is_made(object) || !object.kind().is_built_in());
     let (own, made): (Vec<_>, Vec<_>) = editable.partition(|object| !is_made(object));
     ways.extend(own.into_iter().chain(made).map(|object| Offer::edit(&object.key, None)));
+    ways.extend(of_children);
     let mut labels = HashSet::new();
     ways.into_iter().filter(|way| labels.insert(way.label.clone())).take(MOST_WAYS).collect()
 }

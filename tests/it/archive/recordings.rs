@@ -89,7 +89,7 @@ fn record_overwrites_nothing_and_leaves_nothing_when_it_fails() {
 }
 
 #[test]
-fn the_demo_shows_each_failure_and_spares_the_healthy() {
+fn the_demo_and_a_recording_of_version_1_show_each_failure_and_spare_the_healthy() {
     let user = Client::offline();
     for (name, words) in [
         ("replace-drops-field", "ringstore/orders -n data"),
@@ -101,7 +101,16 @@ fn the_demo_shows_each_failure_and_spares_the_healthy() {
         ("fight-over-replicas", "workerpool/render -n jobs"),
         ("healthy-shared-ownership", "webapp/catalog -n retail"),
     ] {
-        let run = user.operand(&format!("why --demo -o json {words}"));
-        assert_eq!(Case::named(name).judge(&run), Ok(()), "{run}");
+        for source in [
+            "--demo".to_owned(),
+            format!("--from {}", crate::support::tests_path("data/recording-1.jsonl.gz").display()),
+        ] {
+            let run = user.operand(&format!("why {source} -o json {words}"));
+            assert_eq!(Case::named(name).judge(&run), Ok(()), "{run}");
+        }
     }
+    let broker = |command: &str| user.operand(&format!("{command} --demo broker/invoices -n billing"));
+    broker("why").exits(1).says("revision 2 of Helm release spool");
+    broker("diff").exits(1).says("From .spec.version");
+    broker("timeline").ok().says("removed right to");
 }
