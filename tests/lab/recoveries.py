@@ -34,8 +34,14 @@ def leave(*command):
     return lambda screen: screen.leave(*command)
 
 
-def storage_class(screen):
+def skip_rabbitmqctl(screen):
+    """The operator runs it in the Pods of a new StatefulSet, and a played Pod runs nothing."""
+    screen.lab.wait("StatefulSet", "rabbitmq.com/createdAt")
     screen.lab.edit("StatefulSet/bus-server", lambda thing: thing["metadata"]["annotations"].pop("rabbitmq.com/createdAt"))
+
+
+def storage_class(screen):
+    skip_rabbitmqctl(screen)
     screen.leave("kubectl", "create", "-f-", text="{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: gp2}, provisioner: x.io/none}")
     volume = {"storageClassName": "gp2", "capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/data"}}
     screen.lab.apply("PersistentVolume", "provisioned", spec=volume)
@@ -87,7 +93,7 @@ RECOVERIES = {
         "paused": fix,
         "out-of-memory": edit("RabbitmqCluster", "memory: 128Mi", "memory: 2Gi"),
         "broker-crashes": edit("RabbitmqCluster", "rabbitmq:4.2.0", "rabbitmq:4.1.3"),
-        "immutable-override": take("Delete StatefulSet"),
+        "immutable-override": steps(take("Delete StatefulSet"), skip_rabbitmqctl),
         "role-is-older": fix,
     },
     "traefik": {

@@ -181,6 +181,16 @@ impl<'a> Context<'a> {
         self.resource_of(key).filter(|resource| resource.key == *key)
     }
 
+    /// The resources that get the checks which would be too costly or too loud across a cluster: the one that was asked
+    /// about, or else those of one namespace. `sign` is a text without which a resource need not be parsed.
+    pub fn looked_into(&self, sign: &'static str) -> impl Iterator<Item = &Arc<Object>> {
+        let is_one_namespace = self.scope.target().is_none() && self.scope.namespace().is_some();
+        let all = self.resources().take(if is_one_namespace { usize::MAX } else { 0 });
+        self.asked_resource()
+            .into_iter()
+            .chain(all.filter(move |one| memchr::memmem::find(&one.json(), sign.as_bytes()).is_some()))
+    }
+
     /// The nearest family that an object is in, or is needed by.
     pub fn family_of(&self, key: &ObjectKey) -> Option<&Family> {
         self.families.get(self.places.get(key)?.family).map(AsRef::as_ref)

@@ -28,7 +28,7 @@ pub use outages::Outages;
 use serde::Serialize;
 pub use story::{cast, story};
 pub use verdict::Verdict;
-pub use ways::{Fixing, Recovery, ways};
+pub use ways::{Fixing, Recovery, judged_again, ways};
 
 use self::faults::Rule;
 use self::operator::Operator;

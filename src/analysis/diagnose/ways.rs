@@ -68,7 +68,7 @@ pub fn ways(view: &View, finding: &Finding) -> Vec<Offer> {
 
 /// The objects that a finding is about or names, the top of their family, and what its resource names in two steps.
 fn involved(view: &View, finding: &Finding) -> Vec<Arc<Object>> {
-    let family = Family::of(view, &subject(finding));
+    let family = Family::of(view, &subject(view, finding));
     let names: HashSet<_> = names_in(&finding.summary).collect();
     let used = family.members.iter().filter(|member| !member.link.is_descent()).map(|member| member.key.clone());
     let own = view.get(&finding.object.key()).found();
@@ -84,13 +84,22 @@ fn involved(view: &View, finding: &Finding) -> Vec<Arc<Object>> {
     };
     let near: Vec<_> = own.iter().flat_map(named_by).collect();
     let named = near.iter().cloned().chain(near.iter().flat_map(named_by)).map(|object| object.key.clone());
-    let keys = keys.chain(related).chain(effects).chain([subject(finding), family.root().clone()]).chain(named);
+    let keys = keys.chain(related).chain(effects).chain([subject(view, finding), family.root().clone()]).chain(named);
     let keys = keys.filter(|key| seen.insert(key.clone()) && !key.kind.is("", "ServiceAccount"));
     keys.filter_map(|key| view.get(&key).found()).filter(|object| !helm::is_record(object)).collect()
 }
 
-fn subject(finding: &Finding) -> ObjectKey {
-    finding.affects.first().cloned().unwrap_or_else(|| finding.object.key())
+/// The resource that it holds up, or else an object that exists.
+fn subject(view: &View, finding: &Finding) -> ObjectKey {
+    let own = finding.object.key();
+    let mut keys =
+        finding.affects.iter().cloned().chain([own.clone()]).chain(finding.related.iter().map(ObjectRef::key));
+    keys.find(|key| !view.get(key).is_absent()).unwrap_or(own)
+}
+
+/// The diagnosis of the family that a finding is about, as it is now.
+pub fn judged_again(view: &View, finding: &Finding, inputs: &Inputs) -> Vec<Finding> {
+    why(view, &Scope::Resource(subject(view, finding)), inputs).findings
 }
 
 /// In the spec that the value comes from, or else in the template.
@@ -143,7 +152,7 @@ pub enum Recovery {
 impl Fixing {
     pub fn of(view: &View, finding: &Finding) -> Self {
         // What a resource made may be replaced as it recovers.
-        let subject = Family::of(view, &subject(finding)).root().clone();
+        let subject = Family::of(view, &subject(view, finding)).root().clone();
         Self { subject, before: finding.chain().map(|(_, one)| (one.code, one.object.key())).collect() }
     }
 

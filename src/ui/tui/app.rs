@@ -217,7 +217,7 @@ impl App {
 
     pub fn job(&self, worker: Worker) -> Option<ScreenJob> {
         match worker {
-            Worker::Lookup => self.writing.lookup().or_else(|| self.menu_errand()),
+            Worker::Lookup => self.writing.lookup(&self.given.inputs).or_else(|| self.menu_errand()),
             Worker::Verdict => self.writing.watch(&self.given.inputs),
             _ => self.top().screen.job(worker, &self.given),
         }

@@ -170,8 +170,8 @@ pub(super) fn place_of(wanted: &Finding, findings: &[Finding]) -> Option<usize> 
 }
 
 /// Whether the fix key does more than give advice.
-pub(super) fn can_fix(diagnosis: Option<&Diagnosis>, finding: Option<&Finding>) -> bool {
-    diagnosis.is_some_and(|found| !found.loading) && finding.is_some_and(|it| it.fix.is_some() || it.is_alarm())
+pub(super) fn can_fix(finding: &Finding) -> bool {
+    finding.fix.is_some() || finding.is_alarm()
 }
 
 /// A finding's mark and code.
@@ -181,12 +181,9 @@ pub(super) fn badge(finding: &Finding) -> Line {
 
 /// Asks for a finding's repair, or for the other ways to mend it.
 pub(super) fn fix(diagnosis: Option<&Diagnosis>, finding: Option<&Finding>) -> ScreenRequest {
+    let request = if diagnosis.is_some_and(|found| found.loading) { WriteRequest::FixEarly } else { WriteRequest::Fix };
     match finding {
-        // The cause that is shown may yet turn out to be an effect.
-        _ if diagnosis.is_some_and(|found| found.loading) => {
-            ScreenRequest::Say(Line::new(Role::Info, "Still reading. Press the key again in a moment."))
-        }
-        Some(finding) => ScreenRequest::Write(WriteRequest::Fix(Arc::new(finding.clone()))),
+        Some(finding) => ScreenRequest::Write(request(Arc::new(finding.clone()))),
         None => ScreenRequest::Say(Line::new(Role::Info, "There is no finding to fix.")),
     }
 }

@@ -69,7 +69,13 @@ fn a_dropped_field_is_read_from_the_operators_live_log_and_patched_around() {
     ui.wait_for("dropped-field").wait_for(".spec.hostUsers").keys("5").wait_for("Refused 3 times");
     assert!(!ui.text().contains("Nothing to do"), "the log is narrowed to the family");
     ui.keys("v").wait_for("Nothing to do");
-    fix(ui.keys("1").wait_for("F edits Pod orders-0"));
+    ui.keys("1")
+        .wait_for("F shows what")
+        .keys("F")
+        .wait_for("1 Edit Pod orders-0")
+        .keys("1")
+        .wait_for("y commit")
+        .keys("y");
     let pod = || admin.get("pod orders-0 -n data");
     eventually("the label is set", || pod()["metadata"]["labels"]["role"] == "leader");
     assert_eq!(pod()["spec"]["hostUsers"], false);

@@ -1,5 +1,7 @@
 """Traefik as a Gateway API controller: it only watches and writes status. Its package has no manifests, so these are ours."""
 
+from pathlib import Path
+
 from stage import fault, pods
 
 VERSIONS = "3.6.9", "3.6.12"
@@ -120,7 +122,7 @@ def hostname_outside_listener(lab):
        ask=RESOURCE, object=["Gateway/edge", "Secret/edge-tls"], mentions=["edge-tls", "tls.crt"])
 def certificate_keys_wrong(lab):
     running(lab)
-    lab.apply("Secret", "edge-tls", stringData={"cert": "made-up", "key": "made-up"})
+    lab.apply("Secret", "edge-tls", stringData={"cert": Path(lab.cluster.cert).read_text(), "key": Path(lab.cluster.key).read_text()})
     gateway(lab, port=8443, protocol="HTTPS", tls={"certificateRefs": [{"name": "edge-tls"}]})
     lab.wait("Gateway", "InvalidCertificateRef")
 

@@ -31,18 +31,17 @@ impl Rule for ChangeIgnored {
             found: "From an image, a count of replicas, or an amount of memory, CPU or storage that \
                 [`diff` shows as pending](desired-sources.md#when-nothing-is-stored). At once if the operator says that it \
                 has handled the spec, and otherwise after 2 minutes. If some children have the new image, after 10 minutes. \
-                For the resource that you asked about, also from `replicas` above the `maxReplicas` beside it, and from a \
-                ConfigMap that changed 10 minutes ago, after a Pod read it.",
+                Within one namespace, also from `replicas` above the `maxReplicas` beside it. For the resource that you \
+                asked about, from a ConfigMap that changed 10 minutes ago, after a Pod read it.",
             action: "See in the operator's manual whether the field can change. If not, change the child too, or create \
                 the resource again.",
         }
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
-        let asked = context
-            .asked_resource()
-            .and_then(|resource| capped(context, resource).or_else(|| stale_settings(context, resource)));
-        context.resources().filter_map(|resource| finding(context, resource)).chain(asked).collect()
+        let capped = context.looked_into("maxReplicas").filter_map(|resource| capped(context, resource));
+        let stale = context.asked_resource().and_then(|resource| stale_settings(context, resource));
+        context.resources().filter_map(|resource| finding(context, resource)).chain(capped).chain(stale).collect()
     }
 }
 

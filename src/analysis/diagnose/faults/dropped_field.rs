@@ -10,8 +10,8 @@ use crate::analysis::diagnose::faults::{Manual, Rule, immutable_field};
 use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::diff::Delta;
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Identity, ReadFrom, Severity};
-use crate::analysis::plan::Repair;
 use crate::analysis::plan::pause::paused_by;
+use crate::analysis::plan::{Offer, Repair};
 use crate::analysis::{definitions, desired, diff};
 use crate::model::fields::{FieldPath, ListKeys, Operation};
 use crate::model::object::Object;
@@ -214,6 +214,7 @@ fn refused(attempt: &RefusedWrite, errors: &[&FieldError]) -> Option<Finding> {
         certainty: Certainty::Inferred,
         evidence: held.take(3).map(|held| Evidence::new(ReadFrom::Cluster, held)).collect(),
 
+        ways: attempt.target.iter().filter(|_| wanted.is_empty()).map(|object| Offer::edit(object, None)).collect(),
         fix: attempt.target.clone().filter(|_| !wanted.is_empty()).map(|object| Repair::Set { object, fields: wanted }),
         identity: Identity::of((kind, &fields)),
         fields,

@@ -1,6 +1,7 @@
 //! `hot-loop`: one manager rewrites an object again and again, and gets nowhere.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -28,7 +29,7 @@ impl Rule for HotLoop {
             means: "One manager rewrites an object again and again, and gets nowhere.",
             found: "While watching: 5 writes about 1.5 s apart or less, or 8 to the spec a minute apart or less, that \
                 bring only a new time, id or order, or an old value. Or 3 recreations in 2 minutes. In an audit \
-                log: 30 writes in 30 s. A status that counts up is progress, and scaling is not judged.",
+                log: 30 writes in 30 s. A status that counts up or follows its Pods is progress, and scaling is not judged.",
             action: "Check that only one copy of the operator runs. Then report it, or go back to an earlier image.",
         }
     }
@@ -98,6 +99,14 @@ fn rewritten(context: &Context, history: &EditHistory) -> Option<Finding> {
     let is_in_spec = paths.iter().any(|path| path.is_under(&["spec"]));
     let (first, last) = (*times.first()?, *times.last()?);
     if !(is_rapid(&times, QUICK) || is_in_spec && is_rapid(&times, SLOW)) || is_older(context, Some(last), SLOW.1 * 2) {
+        return None;
+    }
+    // While Pods are replaced one by one, a status rightly goes back and forth.
+    let has_moved = |pod: &Arc<Object>| {
+        let versions = context.view.history().track(&pod.key).into_iter().flat_map(|track| &track.versions);
+        pod.kind().is_pod() && versions.into_iter().any(|version| (first..=last).contains(&version.at))
+    };
+    if paths.iter().all(|path| path.is_under(&["status"])) && context.descendants(&history.object.key).any(has_moved) {
         return None;
     }
     let summary = format!(

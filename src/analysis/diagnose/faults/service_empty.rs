@@ -29,19 +29,21 @@ impl Rule for ServiceEmpty {
             code: CODE,
             means: "A Service of a resource has no Pod behind it, and none is on its way, though other Pods of that \
                 resource are told to call it, or the resource sends traffic to it.",
-            found: "For the family that you asked about, or one whose resource is in trouble: from the Service's \
-                selector, the labels of the Pods and their templates, and their arguments and variables.",
+            found: "For the family or the namespace that you asked about, or a resource that is in trouble: from the Service's \
+                selector, the labels of the Pods and their templates, and their arguments and variables. Also from a \
+                backend of a resource that has no ready Pod.",
             action: "Have the operator make the missing workload again, or correct the selector.",
         }
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
         let is_judged = |service: &&Arc<Object>| {
-            context.scope.target().is_some()
+            context.scope.namespace().is_some()
+                || context.scope.target().is_some()
                 || context.resource_of(&service.key).is_some_and(|one| one.health.is_troubled())
         };
         let services = context.objects.iter().filter(|object| object.kind().is("", "Service")).filter(is_judged);
-        let named = context.asked_resource().into_iter().flat_map(|target| named_by(context, target));
+        let named = context.looked_into("\"Service\"").flat_map(|target| named_by(context, target));
         let empty = services.filter(|service| selects_none(context, service)).take(MOST_SERVICES);
         empty.filter_map(|service| finding(context, service)).chain(named).collect()
     }

@@ -301,7 +301,7 @@ impl Inspector {
     }
 
     pub(super) fn useful_keys(&self) -> Vec<(Action, &'static str)> {
-        let fix = diagnosis::can_fix(self.diagnosis.as_ref(), self.finding()).then_some((Action::Fix, "fix"));
+        let fix = self.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix"));
         let rows = (Action::Variant, if self.settings.every_row { "the story" } else { "every row" });
         let own: &[_] = match (self.focus, self.tab) {
             (Focus::Tree, _) => {

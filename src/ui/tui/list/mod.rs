@@ -324,7 +324,7 @@ impl Screen for List {
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
-        let fix = diagnosis::can_fix(self.diagnosis.as_ref(), self.finding()).then_some((Action::Fix, "fix"));
+        let fix = self.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix"));
         let always = [
             (Action::Back, "back"),
             (Action::Filter, "filter"),

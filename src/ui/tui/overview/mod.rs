@@ -270,7 +270,7 @@ impl Screen for Overview {
         match self.row() {
             Some((id, row @ Row::Finding { has_list, .. })) => {
                 hints.push((Action::Open, "why"));
-                hints.extend(diagnosis::can_fix(self.diagnosis(), row.finding()).then_some((Action::Fix, "fix")));
+                hints.extend(row.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix")));
                 hints.extend(
                     has_list.then_some((Action::Mark, if self.unfolded.contains(&id) { "fold" } else { "list" })),
                 );

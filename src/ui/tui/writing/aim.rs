@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::analysis::diagnose::{self, Fixing};
+use crate::analysis::diagnose::{self, Fixing, Inputs};
 use crate::analysis::family::Family;
 use crate::analysis::finding::Finding;
 use crate::analysis::plan::{self, Intent, Offer, lead};
@@ -10,6 +10,7 @@ use crate::analysis::store::{Lookup, View};
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey};
 use crate::ui::present::{Line, Role};
+use crate::ui::tui::diagnosis::place_of;
 
 #[derive(Clone)]
 pub(in crate::ui::tui) enum WriteRequest {
@@ -19,6 +20,8 @@ pub(in crate::ui::tui) enum WriteRequest {
     Edit(ObjectKey, Option<FieldPath>),
     Write(Intent),
     Fix(Arc<Finding>),
+    /// The same, for a finding of a diagnosis that was not whole yet. It may turn out to be an effect.
+    FixEarly(Arc<Finding>),
 }
 
 #[derive(Clone)]
@@ -32,12 +35,19 @@ pub(in crate::ui::tui) enum Aim {
 }
 
 impl WriteRequest {
-    pub(super) fn aim(&self, view: &View) -> (Aim, Option<Fixing>) {
+    pub(super) fn aim(&self, view: &View, inputs: &Inputs) -> (Aim, Option<Fixing>) {
         match self {
             Self::Change(key, field) => (led(view, key, field).unwrap_or_else(|| compose(view, key, field)), None),
             Self::Edit(key, field) => (compose(view, key, field), None),
             Self::Write(intent) => (Aim::Review(intent.clone(), Vec::new()), None),
             Self::Fix(finding) => (fix(view, finding), Some(Fixing::of(view, finding))),
+            Self::FixEarly(early) => {
+                let findings = diagnose::judged_again(view, early, inputs);
+                match place_of(early, &findings).and_then(|place| findings.get(place)) {
+                    Some(finding) => (fix(view, finding), Some(Fixing::of(view, finding))),
+                    None => (Aim::Refuse(Line::new(Role::Info, "There is no finding to fix.")), None),
+                }
+            }
         }
     }
 }

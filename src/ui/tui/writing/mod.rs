@@ -115,11 +115,11 @@ impl Writing {
     }
 
     /// Finds out what to change, and whether the admin may, before anything is typed.
-    pub fn lookup(&self) -> Option<ScreenJob> {
+    pub fn lookup(&self, inputs: &Arc<Inputs>) -> Option<ScreenJob> {
         let WriteStage::Checking(request) = &self.stage else { return None };
-        let (request, serial) = (request.clone(), self.serial);
+        let (request, serial, inputs) = (request.clone(), self.serial, inputs.clone());
         Some(Box::new(move |view| {
-            let (aim, fixing) = request.aim(view);
+            let (aim, fixing) = request.aim(view, &inputs);
             Output::Lookup((!view.is_loading()).then(|| ScreenRequest::Aimed(serial, aim.into(), fixing)))
         }))
     }
