@@ -26,7 +26,7 @@ fn children_that_a_release_left_behind_are_brought_up_to_date() {
     let ui = to_the_cause(&admin, "-n dev -f desired.yaml", "out-of-sync");
     ui.keys("F").wait_for("1 Force the conflicts").keys("1").wait_for("y commit").keys("y");
     eventually("the image is new", || image(&admin.get("deploy team-a -n dev")).ends_with(":2.0.0"));
-    ui.wait_gone("out-of-sync").wait_for("No fault found");
+    ui.wait_gone("out-of-sync").wait_for("Fixed.");
     assert!(!ui.text().contains("stale-manager"), "our apply does not make the operator a former manager");
 }
 
