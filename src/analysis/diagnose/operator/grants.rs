@@ -36,8 +36,10 @@ fn right(rule: &RbacRule, plural: &str) -> Option<Right> {
 /// Every operator adds its kinds to these, and people and pipelines are bound to them.
 const FOR_USERS: &[&str] = &["admin", "edit", "view"];
 
+type RoleRules = (ObjectKey, Arc<Vec<RbacRule>>);
+
 pub(super) struct Grants {
-    by_group: HashMap<String, Vec<(ObjectKey, Arc<Vec<RbacRule>>)>>,
+    by_group: HashMap<String, Vec<RoleRules>>,
     /// For each role, with the namespace of the binding.
     accounts: HashMap<ObjectKey, Vec<(ObjectKey, Option<Name>)>>,
     /// Each binding whose role does not exist, with that role.
