@@ -20,10 +20,11 @@ impl Rule for AnnotationTooLong {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An object's annotations would pass the limit of 256 KiB. Most often that is the copy which a \
-                client-side apply keeps of a large CRD.",
-            found: "From the error, or from the size of a manifest that you pass with `-f`.",
-            action: "Apply it server-side. `F` does that for a manifest.",
+            see: "An apply fails with `metadata.annotations: Too long`. Most often the object is a large CRD.",
+            means: "The annotations of an object may hold 256 KiB. A client-side apply keeps a copy of the whole \
+                object in one of them.",
+            action: "Apply the object with `--server-side`. If you passed its manifest with `-f`, `F` does that.",
+            found: &["The error.", "The size of a manifest that you pass with `-f`."],
         }
     }
 

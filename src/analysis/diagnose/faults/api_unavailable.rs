@@ -17,12 +17,14 @@ impl Rule for ApiUnavailable {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An API group is served by an APIService, and no server answers for it. Autoscalers get no metrics, \
-                and namespaces cannot be deleted.",
-            found: "From the APIService's condition, if a status in scope names its group. With `-A`, after 2 minutes \
-                in any case.",
-            action: "Bring its server back, or correct the Service that it names. If the server was removed for good, \
-                delete the APIService.",
+            see: "Autoscalers get no metrics, or a namespace cannot be deleted.",
+            means: "An APIService sends an API group to another server, and that server does not answer.",
+            action: "Start the server again, or correct the Service that the APIService names. If the server was \
+                removed on purpose, delete the APIService.",
+            found: &[
+                "The APIService's condition, if a status names its API group.",
+                "With `-A`, the condition alone, after 2 minutes.",
+            ],
         }
     }
 

@@ -26,15 +26,18 @@ impl Rule for ChangeIgnored {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "The spec of a resource asks for an image or an amount, its children have another, and the operator \
-                is not working on it.",
-            found: "From an image, a count of replicas, or an amount of memory, CPU or storage that \
-                [`diff` shows as pending](desired-sources.md#when-nothing-is-stored). At once if the operator says that it \
-                has handled the spec, and otherwise after 2 minutes. If some children have the new image, after 10 minutes. \
-                Within one namespace, also from `replicas` above the `maxReplicas` beside it. For the resource that you \
-                asked about, from a ConfigMap that changed 10 minutes ago, after a Pod read it.",
-            action: "See in the operator's manual whether the field can change. If not, change the child too, or create \
-                the resource again.",
+            see: "You changed a resource, and its Pods still have the old image, size or count. There is no error.",
+            means: "The spec asks for one value and the children have another. The operator is not working on it.",
+            action: "Look in the operator's manual whether this field can change. If it cannot, change the child \
+                too, or create the resource again. `F` lists the ways.",
+            found: &[
+                "An image, a count of replicas, or an amount of memory, CPU or storage that [`diff` shows as \
+                    pending](desired-sources.md#when-nothing-is-stored). It counts at once if the operator says that \
+                    it has handled the spec, and otherwise after 2 minutes. If some children have the new image, it \
+                    counts after 10 minutes.",
+                "A `replicas` that is above the `maxReplicas` beside it. Not with `-A`.",
+                "A ConfigMap that changed after a Pod read it, 10 minutes later. Not with `-A`.",
+            ],
         }
     }
 

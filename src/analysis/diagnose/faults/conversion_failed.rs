@@ -20,11 +20,14 @@ impl Rule for ConversionFailed {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "The conversion webhook of a CRD does not answer, so its resources cannot be read or written in \
-                some versions.",
-            found: "From a read that fails, from the error, or from a Service that is absent or has no endpoints. With \
-                `-f`, from a new webhook whose Service is neither in the cluster nor in the files.",
-            action: "Bring the webhook's server back, or correct `spec.conversion` in the CRD.",
+            see: "`kubectl get` of a custom resource fails with `conversion webhook for … failed`.",
+            means: "The CRD converts between its versions with a webhook, and the webhook does not answer.",
+            action: "Start the webhook's server again, or correct `spec.conversion` in the CRD.",
+            found: &[
+                "A read that fails, or the error in a log or status.",
+                "The webhook's Service, if it is missing or has no endpoints.",
+                "With `-f`, a new webhook whose Service is not in the cluster and not in the files.",
+            ],
         }
     }
 

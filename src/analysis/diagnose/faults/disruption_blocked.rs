@@ -19,10 +19,13 @@ impl Rule for DisruptionBlocked {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An update has to evict a Pod, and a PodDisruptionBudget allows none to go.",
-            found: "From a refused eviction in the status, the events or the log of a resource that has been in \
-                trouble for 10 minutes, while the budget still allows none.",
-            action: "Mend the Pods that are not healthy, add a replica, or lower the budget.",
+            see: "An update stops with old Pods still running. The operator says `Cannot evict pod`.",
+            means: "The update has to evict a Pod, and a PodDisruptionBudget does not allow it.",
+            action: "Repair the Pods that are not healthy, add a replica, or lower the budget.",
+            found: &[
+                "A refused eviction in a status, an event or a log. The resource must be in trouble for 10 minutes, \
+                    and the budget must still allow no eviction.",
+            ],
         }
     }
 

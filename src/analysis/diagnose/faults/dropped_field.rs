@@ -25,12 +25,16 @@ impl Rule for DroppedField {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A writer replaces a whole object from a copy that lacks a field. Often it was built for an older \
-                Kubernetes or an older CRD.",
-            found: "From the diff in a refused update of a Pod. From a watched update that removes another manager's \
-                field. From a field that kubectl applied, and that is gone after the operator's update.",
-            action: "Upgrade the writer, or have it patch. `F` puts the field back, or makes the refused change if an \
-                audit log shows it. Otherwise, in the UI, `F` opens the object for you to edit.",
+            see: "A field that you set disappears, or the operator cannot update a Pod.",
+            means: "A writer replaces the whole object with a copy that lacks the field. Often the writer was built \
+                for an older Kubernetes or an older CRD.",
+            action: "Upgrade the writer. `F` puts the field back. If an audit log shows the refused change, `F` \
+                makes that change. Otherwise it opens the object in your editor.",
+            found: &[
+                "The diff in a refused update of a Pod.",
+                "A watched update that removes another manager's field.",
+                "A field that kubectl applied, and that is gone after the operator's update.",
+            ],
         }
     }
 

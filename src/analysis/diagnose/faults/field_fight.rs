@@ -19,10 +19,14 @@ impl Rule for FieldFight {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "Two managers keep undoing each other's value of a field.",
-            found: "While watching: a field changes hands 3 times and returns to an earlier value, or 5 times with new \
-                values. One revert is `info`. In an audit log: 10 turns in 5 minutes.",
-            action: "Give the field to one of them. Have the other leave it out, or want the same value.",
+            see: "A value changes back soon after it is set. Pods may restart again and again.",
+            means: "Two managers want different values for one field, and each undoes the other.",
+            action: "Let only one of them set the field, or make both want the same value.",
+            found: &[
+                "While watching: the field changes its manager 3 times and returns to an earlier value, or 5 times \
+                    with new values. One revert is `info`.",
+                "In an audit log: 10 turns in 5 minutes.",
+            ],
         }
     }
 

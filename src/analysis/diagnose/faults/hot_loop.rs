@@ -26,11 +26,17 @@ impl Rule for HotLoop {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "One manager rewrites an object again and again, and gets nowhere.",
-            found: "While watching: 5 writes about 1.5 s apart or less, or 8 to the spec a minute apart or less, that \
-                bring only a new time, id or order, or an old value. Or 3 recreations in 2 minutes. In an audit \
-                log: 30 writes in 30 s. A status that counts up or follows its Pods is progress, and scaling is not judged.",
-            action: "Check that only one copy of the operator runs. Then report it, or go back to an earlier image.",
+            see: "The generation or the resourceVersion of an object climbs, and nothing else changes.",
+            means: "One manager writes the object again and again, and makes no progress.",
+            action: "Check that only one copy of the operator runs. Then go back to an earlier image, and report the \
+                bug.",
+            found: &[
+                "While watching: 5 writes at most 1.5 s apart, or 8 writes to the spec at most a minute apart. They \
+                    must bring only a new time, id or order, or an old value.",
+                "While watching: the object is created 3 times in 2 minutes.",
+                "In an audit log: 30 writes in 30 s.",
+                "A status that counts up is progress. Scaling is not judged.",
+            ],
         }
     }
 

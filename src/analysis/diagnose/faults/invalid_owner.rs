@@ -22,11 +22,14 @@ impl Rule for InvalidOwner {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An ownerReference is one that the garbage collector cannot follow. The object is then deleted by \
-                mistake, or never.",
-            found: "From an `OwnerRefInvalidNamespace` event. From an owner with another uid or scope, or in a version \
-                that is not served. From a writer's error about an owner.",
-            action: "Correct the reference (`F`), or remove it.",
+            see: "An object is deleted by mistake, or it stays after its owner is gone.",
+            means: "The garbage collector cannot follow one of its ownerReferences.",
+            action: "Correct the reference with `F`, or remove it.",
+            found: &[
+                "An `OwnerRefInvalidNamespace` event.",
+                "An owner that has another uid or scope, or a version that is not served.",
+                "A writer's error about an owner.",
+            ],
         }
     }
 

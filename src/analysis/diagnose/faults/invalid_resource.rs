@@ -21,10 +21,14 @@ impl Rule for InvalidResource {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An object breaks its schema, or will once a new CRD is applied.",
-            found: "From the error. From checking stored resources, and the manifests of `-f`, against the installed \
-                CRD and the new one.",
+            see: "A write fails with `is invalid`, or a check before an upgrade says that it will.",
+            means: "The object breaks its schema, or the schema of the new CRD.",
             action: "Correct the field that the finding names.",
+            found: &[
+                "The error.",
+                "A check of stored resources, and of the manifests of `-f`, against the installed CRD and the new \
+                    one.",
+            ],
         }
     }
 

@@ -22,9 +22,11 @@ impl Rule for ListReplaced {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A write sets a whole list, and loses an item that another manager had put in it.",
-            found: "While watching: the item goes in a write by someone who did not hold it.",
-            action: "Put the item back (`F`). Have the writer send the resourceVersion, or apply server-side.",
+            see: "An item disappears from a list, such as a finalizer, a variable or a toleration.",
+            means: "One writer set the whole list, and lost an item that another manager had added.",
+            action: "Put the item back with `F`. To stop it for good, the writer must send the resourceVersion or \
+                apply server-side.",
+            found: &["While watching: a write removes an item that its writer did not own."],
         }
     }
 

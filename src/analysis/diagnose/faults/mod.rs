@@ -125,9 +125,12 @@ pub(super) trait Rule {
 /// A rule's entry in docs/findings.md, in Markdown.
 pub struct Manual {
     pub code: Code,
+    /// What the admin noticed before they asked.
+    pub see: &'static str,
     pub means: &'static str,
-    pub found: &'static str,
     pub action: &'static str,
+    /// The signs and thresholds, for docs/detection.md.
+    pub found: &'static [&'static str],
 }
 
 pub fn manuals() -> impl Iterator<Item = Manual> {

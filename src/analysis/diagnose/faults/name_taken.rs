@@ -20,11 +20,13 @@ impl Rule for NameTaken {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A resource fixes the name of a child, such as a Service, and another resource of its kind already \
-                has a child of that name. An operator that upgrades by making a second cluster meets this.",
-            found: "From a child's template in the spec of a resource that is not ready, 2 minutes after its last \
-                change.",
-            action: "Take the fixed name out of the spec, or give each resource its own.",
+            see: "An upgrade that makes a second cluster beside the first one does not finish.",
+            means: "The resource gives a child, such as a Service, a fixed name. Another resource of the same kind \
+                already has a child with that name.",
+            action: "Remove the fixed name from the spec, or give each resource its own.",
+            found: &[
+                "A child's template in the spec of a resource that is not ready, 2 minutes after its last change.",
+            ],
         }
     }
 

@@ -16,9 +16,10 @@ impl Rule for NodeDown {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A Pod of a resource is on a Node that is not ready, or can run only there.",
-            found: "From the Node of a Pod that has been in trouble for 2 minutes.",
-            action: "Repair the Node, or delete it if the machine is gone for good.",
+            see: "A Pod is not ready, or stays `Terminating` or `Pending`.",
+            means: "The Pod is on a Node that is not ready, or it can run only on that Node.",
+            action: "Repair the Node. If the machine will not come back, delete the Node.",
+            found: &["The Node of a Pod that has been in trouble for 2 minutes."],
         }
     }
 

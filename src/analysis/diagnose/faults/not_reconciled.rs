@@ -29,13 +29,18 @@ impl Rule for NotReconciled {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "The operator has not acted on a change.",
-            found: "From an `observedGeneration` that is behind, or kopf's record of the last spec that it handled. \
-                From a resource with no status, where others of its kind have one. It is `info` while the operator \
-                writes status, children or events. Silence is `info` for 2 minutes, or for 10 while the operator answers \
-                others. It is a warning at once if the operator logs a failure, does not watch the namespace or the API \
-                group, or has answered later changes and is idle.",
-            action: "Read the operator's log, and check which namespaces it watches.",
+            see: "You created or changed a resource, and nothing happens.",
+            means: "The operator has not acted on the change.",
+            action: "Check which namespaces the operator watches, and read its log in the Logs tab. `F` can restart \
+                the operator, or ask it to reconcile now.",
+            found: &[
+                "An `observedGeneration` that is behind, or kopf's record of the last spec that it handled.",
+                "A resource with no status, where others of its kind have one.",
+                "It is `info` while the operator writes a status, children or events. Silence is `info` for 2 \
+                    minutes, or for 10 while the operator answers other resources.",
+                "It is a warning at once if the operator logs a failure, or does not watch the namespace or the API \
+                    group. The same goes if the operator has answered later changes and is now idle.",
+            ],
         }
     }
 

@@ -19,10 +19,13 @@ impl Rule for NotSelected {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A resource takes effect only if another selects it by its labels, and none does.",
-            found: "For the resource that you asked about, if it does not report that it is ready. Every selector of \
-                its API group that is named after its kind must leave it out.",
+            see: "A resource has no effect, and there is no error.",
+            means: "It works only if another resource selects it by its labels, and none does.",
             action: "Give it the labels that the selector asks for, or widen the selector.",
+            found: &[
+                "Only for the resource that you asked about, if it does not say that it is ready. Every selector in \
+                    its API group that is named after its kind must leave it out.",
+            ],
         }
     }
 

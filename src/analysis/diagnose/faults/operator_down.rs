@@ -25,13 +25,16 @@ impl Rule for OperatorDown {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "The operator does no work, so nothing of its kinds is reconciled, and their statuses prove \
-                nothing.",
-            found: "From its workload: it is scaled to 0, has no ready Pod, or restarts often. From a leader Lease \
-                that has lapsed, or a lock that a dead Pod holds. From an account with the operator's rights that \
-                no workload uses. Each copy of an operator is judged for its own namespaces, and so is each of \
-                several controllers of one kind.",
-            action: "Scale it up (`F`), or mend its Pod.",
+            see: "Resources do not change any more. They may still say `Ready`.",
+            means: "The operator does no work. The statuses of its resources are old, and prove nothing.",
+            action: "Repair the operator's Pod. `F` scales the operator up, or rolls it back to its last good \
+                revision.",
+            found: &[
+                "Its workload is scaled to 0, has no ready Pod, or restarts often.",
+                "Its leader Lease has expired, or a dead Pod holds its lock.",
+                "An account has the operator's rights, and no workload uses that account.",
+                "Each copy of an operator is judged for its own namespaces.",
+            ],
         }
     }
 

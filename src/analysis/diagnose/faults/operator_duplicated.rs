@@ -16,11 +16,15 @@ impl Rule for OperatorDuplicated {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "Two copies of an operator work on the same resources, and may undo each other's writes.",
-            found: "From two ready workloads that run one program and may both write the kind in a namespace, with no \
-                class, selector or shared election to divide the work. It is an error if a child is seen to be \
-                rewritten, a warning if a resource has failed and the copies' versions differ, and otherwise `info`.",
-            action: "Scale the copy that you do not want to 0, or give each its own namespaces.",
+            see: "Children change back and forth, often after an install in a second namespace.",
+            means: "Two copies of an operator work on the same resources. They may undo each other's writes.",
+            action: "Scale the copy that you do not want to 0, or give each copy its own namespaces.",
+            found: &[
+                "Two ready workloads run one program, and both may write the kind in a namespace. No class, selector \
+                    or shared leader election divides the work.",
+                "It is an error if a child is seen to be rewritten. It is a warning if a resource has failed and the \
+                    versions of the copies differ. Otherwise it is `info`.",
+            ],
         }
     }
 

@@ -18,10 +18,13 @@ impl Rule for OutOfSync {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "Live objects differ from the manifests that you passed.",
-            found: "From a dry run of `-f`, without defaults and autoscaled fields. In a release, only an operator's \
-                children count.",
-            action: "Apply the manifests (`F`), or correct them if the cluster is right.",
+            see: "The cluster does not have what your manifests say.",
+            means: "Live objects differ from the manifests that you passed with `-f`.",
+            action: "Apply the manifests with `F`. If the cluster is right, correct the manifests.",
+            found: &[
+                "A dry run of `-f`. Defaults and autoscaled fields are left out. In a release, only an operator's \
+                    children count.",
+            ],
         }
     }
 

@@ -23,11 +23,12 @@ impl Rule for OwnershipConflict {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An apply would change a field that another manager holds, or the whole object belongs to another \
+            see: "An apply fails with `conflict with \"…\"`, or Helm says `invalid ownership metadata`.",
+            means: "Another manager owns a field that the apply would change. Or the whole object belongs to another \
                 release or resource.",
-            found: "From the error, while the field is still held. From a dry run of `-f`.",
-            action: "Decide who is to set the field. `F` takes it from the other manager, and the next apply then \
+            action: "Decide who should set the field. `F` takes it from the other manager. The next apply then \
                 overwrites its value.",
+            found: &["The error, while the other manager still owns the field.", "A dry run of `-f`."],
         }
     }
 

@@ -21,10 +21,15 @@ impl Rule for Paused {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A switch tells the controller to leave an object alone, and a change waits.",
-            found: "From a [known switch](write-safety.md#pausing), or a field that is named like one. It is `info` if \
-                nothing waits. From a resource that says it is stopped, if the status of one in trouble names it.",
-            action: "Resume it, if the reason for the pause is over. `F` does that for a known switch.",
+            see: "A change waits, and there is no error.",
+            means: "A switch, such as an annotation or `spec.paused`, tells the controller to leave the object \
+                alone.",
+            action: "Resume it, if the reason for the pause is over. `F` does that for a [known \
+                switch](write-safety.md#pausing).",
+            found: &[
+                "A known switch, or a field that is named like one. It is `info` if nothing waits.",
+                "A resource that says that it is stopped, if the status of a resource in trouble names it.",
+            ],
         }
     }
 

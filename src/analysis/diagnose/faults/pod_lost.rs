@@ -16,10 +16,13 @@ impl Rule for PodLost {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A resource has failed and gives no reason, and the Pod that did its work is gone.",
-            found: "From a field of its status that names a Pod which does not exist, if the operator's last words \
-                about the resource tell of that Pod.",
+            see: "A resource has failed and gives no reason.",
+            means: "The Pod that did its work is gone.",
             action: "Find out what ended the Pod, and create the resource again.",
+            found: &[
+                "A field of the status names a Pod that does not exist, and the operator's last message about the \
+                    resource is about that Pod.",
+            ],
         }
     }
 

@@ -20,11 +20,15 @@ impl Rule for PrunedField {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A CRD lacks a field that someone sets, so the server drops the value without an error.",
-            found: "From managedFields, applied manifests and `-f`, against the schema. From the server's warning in a \
-                log. From a served version that lacks fields, with no webhook to convert it.",
+            see: "You set a field, the write succeeds, and the field is not there.",
+            means: "The CRD does not have this field, so the server drops it without an error.",
             action: "Install the CRD that has the field, or correct the field's name. `F` applies the CRD if nothing \
-                can break by it.",
+                can break.",
+            found: &[
+                "A comparison of the schema with managedFields, applied manifests and `-f`.",
+                "The server's warning in a log.",
+                "A served version that lacks fields, with no webhook to convert it.",
+            ],
         }
     }
 

@@ -21,9 +21,10 @@ impl Rule for QuotaExceeded {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A ResourceQuota is full, or it needs amounts that a container does not state.",
-            found: "From the error, while the quota still has no room.",
-            action: "Raise the quota, ask for less, or state the amounts.",
+            see: "Pods or other children are not created. The error says `exceeded quota` or `failed quota`.",
+            means: "A ResourceQuota is full, or it needs requests and limits that a container does not have.",
+            action: "Raise the quota, ask for less, or add the requests and limits.",
+            found: &["The error, while the quota still has no room."],
         }
     }
 

@@ -24,12 +24,16 @@ impl Rule for RbacDenied {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An account lacks a right that it uses, or that it tries to grant. A new release often needs rights \
-                that the old roles do not give.",
-            found: "From the error, while an access review says that the right is still missing. Also from an access \
-                review alone, if a change waits for an operator that no role ties to its kind.",
-            action: "Apply the RBAC of the release that is running, or add the rule that the finding gives. `F` adds it to \
-                the operator's role, if no one else has that role and the right is not one over other rights.",
+            see: "The operator says `is forbidden: User \"…\" cannot …`, often after an upgrade.",
+            means: "An account lacks a right that it uses or tries to grant. A new release often needs rights that \
+                the old roles do not give.",
+            action: "Apply the RBAC of the release that is running, or add the rule that the finding gives. `F` adds \
+                the rule to the operator's role. It does not if another account has that role, or if the rule would \
+                give power over other rights.",
+            found: &[
+                "The error, while an access review says that the right is still missing.",
+                "An access review alone, if a change waits and no role ties the operator to the kind.",
+            ],
         }
     }
 

@@ -21,13 +21,17 @@ impl Rule for SchemaMismatch {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "The installed CRD is not the one that the operator, a release or a manifest was made for. Helm \
-                never upgrades the CRDs in a chart's `crds/` folder.",
-            found: "From an error about an unknown field or a wrong type. From \"not found\" for a resource that \
-                exists, if its CRD has no status subresource. From comparing the installed CRD with the one in \
-                `-f` or in its Helm release. From a schema that is not structural.",
-            action: "Apply the CRD of the release that is running. Check first with `crds -f` what resources would \
-                lose. `F` applies it if nothing can break.",
+            see: "After an upgrade, the operator says `unknown field`, or `not found` for a resource that exists.",
+            means: "The installed CRD is not the one that the operator, the release or the manifest was made for. \
+                Helm never upgrades the CRDs in a chart's `crds/` folder.",
+            action: "Apply the CRD of the release that is running. First run `crds -f` to see what your resources \
+                would lose. `F` applies the CRD if nothing can break.",
+            found: &[
+                "An error about an unknown field or a wrong type.",
+                "\"Not found\" for a resource that exists, if its CRD has no status subresource.",
+                "A comparison of the installed CRD with the one in `-f` or in its Helm release.",
+                "A schema that is not structural.",
+            ],
         }
     }
 

@@ -27,12 +27,14 @@ impl Rule for ServiceEmpty {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A Service of a resource has no Pod behind it, and none is on its way, though other Pods of that \
-                resource are told to call it, or the resource sends traffic to it.",
-            found: "For the family or the namespace that you asked about, or a resource that is in trouble: from the Service's \
-                selector, the labels of the Pods and their templates, and their arguments and variables. Also from a \
-                backend of a resource that has no ready Pod.",
-            action: "Have the operator make the missing workload again, or correct the selector.",
+            see: "All Pods look ready, but they cannot reach each other, or traffic gets errors.",
+            means: "A Service that is in use has no ready Pod behind it, and none is coming.",
+            action: "Correct the selector of the Service, or have the operator make the missing workload again.",
+            found: &[
+                "The Service's selector, and the labels of Pods and their templates. A Service is in use if the \
+                    resource sends traffic to it, or if the arguments or variables of its other Pods name it.",
+                "With `-A`, only for a resource in trouble.",
+            ],
         }
     }
 

@@ -19,12 +19,15 @@ impl Rule for StaleManager {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An earlier writer still holds fields that the present one has dropped, so an apply never removes \
-                them.",
-            found: "From managedFields: two entries share most of an object, and the older one alone holds values that \
-                are not defaults.",
-            action: "Remove the fields yourself, if nothing needs them. There is no `F`: they may be left out on \
-                purpose, and the object may have the only copy.",
+            see: "You removed a field from a manifest, and it stays in the cluster.",
+            means: "An earlier writer still owns the field. An apply removes only the fields that its own manager \
+                owns.",
+            action: "If nothing needs the fields, remove them yourself. `F` does not: the object may have the only \
+                copy of their values.",
+            found: &[
+                "managedFields: two entries share most of an object, and only the older one owns some values that \
+                    are not defaults.",
+            ],
         }
     }
 

@@ -19,10 +19,11 @@ impl Rule for StoredVersion {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "Objects may still be stored in an old version of their CRD. A CRD that drops this version is \
-                refused, and if it is gone already, they cannot be read.",
-            found: "From `status.storedVersions`, from the CRD in `-f`, and from the error.",
-            action: "Rewrite every object in the current version before you upgrade. `F` does that.",
+            see: "A CRD upgrade fails with `must appear in spec.versions`, or old resources cannot be read.",
+            means: "Objects may still be stored in an old version of their CRD. The server refuses a CRD that drops \
+                this version.",
+            action: "Before you upgrade, write every object again in the current version. `F` does that.",
+            found: &["`status.storedVersions`, the CRD in `-f`, and the error."],
         }
     }
 

@@ -26,13 +26,17 @@ impl Rule for StuckFinalizer {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A deletion waits for a finalizer that nobody removes.",
-            found: "At once if the controller is gone or down, if it reports or logs a failure, or if a Pod still uses \
-                the claim. At once too if no workload fits the controller of a custom resource or of its child. \
-                Otherwise after 15 minutes, since load balancers and volumes take time.",
-            action: "Bring the controller back. `F` removes the finalizer only if the controller is shown to be gone: \
-                its leader Lease lapsed 15 minutes ago and the holder's Pod is gone, or every account that may \
-                write the kind is deleted.",
+            see: "A deleted object stays, or a namespace stays `Terminating`.",
+            means: "The deletion waits for a finalizer, and nobody removes it.",
+            action: "Start the controller again. `F` removes the finalizer only if it can show that the controller \
+                is gone.",
+            found: &[
+                "At once if the controller is gone or down, or reports or logs a failure. Also at once if a Pod \
+                    still uses the volume claim, or if no workload fits the controller.",
+                "Otherwise after 15 minutes, because load balancers and volumes take time.",
+                "The controller counts as gone if its leader Lease expired 15 minutes ago and the holder's Pod is \
+                    gone. It also does if every account that may write the kind is deleted.",
+            ],
         }
     }
 

@@ -15,10 +15,14 @@ impl Rule for Unexplained {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A resource is not well and gives no reason, and nothing that was read shows one.",
-            found: "From [its status](families.md#when-it-is-a-finding). The resource that you asked about counts too \
-                if it is progressing and its status is an hour old.",
-            action: "Read the operator's log, or pass one of the inputs that the finding names.",
+            see: "A resource is not well and gives no reason.",
+            means: "Nothing that was read shows a cause.",
+            action: "Read the operator's log in the Logs tab. Pass a saved log with `--logs`, or an audit log with \
+                `--audit-log`.",
+            found: &[
+                "[The status](families.md#when-it-is-a-finding).",
+                "The resource that you asked about, if it is progressing and its status is an hour old.",
+            ],
         }
     }
 }

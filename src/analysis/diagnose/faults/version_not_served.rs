@@ -27,12 +27,17 @@ impl Rule for VersionNotServed {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A writer or a manifest uses a kind or a version that the server does not serve, or soon will not.",
-            found: "From the error, while discovery still lacks the version. From managedFields in a deprecated, \
-                unserved or removed version. From the manifests and CRDs of `-f`. From a CRD whose names clash \
-                with another's.",
-            action: "Use a release that fits this cluster, or install the CRD. `F` rewrites a managedFields entry that \
-                is in a removed version.",
+            see: "A write fails with `no matches for kind`, or `the server could not find the requested resource`.",
+            means: "A writer or a manifest uses a kind or a version that the server does not serve, or soon will \
+                not.",
+            action: "Install the CRD, or use a release that fits this cluster. `F` rewrites a managedFields entry \
+                that is in a removed version.",
+            found: &[
+                "The error, while the server still lacks the version.",
+                "managedFields in a version that is deprecated, not served or removed.",
+                "The manifests and CRDs of `-f`.",
+                "A CRD whose names clash with another CRD's.",
+            ],
         }
     }
 

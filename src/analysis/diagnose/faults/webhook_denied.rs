@@ -18,9 +18,10 @@ impl Rule for WebhookDenied {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An admission webhook, a policy, Pod Security or a LimitRange says no to a write.",
-            found: "From the error, while that webhook or policy is still in force.",
-            action: "Change the resource so that it complies, or ask the policy's owner for an exception.",
+            see: "A write fails with `denied the request`, or `violates PodSecurity`.",
+            means: "An admission webhook, a policy, Pod Security or a LimitRange refuses the write.",
+            action: "Change the resource so that it follows the policy, or ask the policy's owner for an exception.",
+            found: &["The error, while that webhook or policy is still in force."],
         }
     }
 

@@ -22,11 +22,15 @@ impl Rule for WebhookUnavailable {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "An admission webhook must be asked about a write, and it does not answer.",
-            found: "From the error, and from the webhook's Service and endpoints. From a dry run that changes nothing, \
-                of the object that you asked about or of one whose resource is in trouble.",
-            action: "Bring the webhook's server back. If the configuration was left behind by something that is gone, \
-                delete it.",
+            see: "Writes fail with `failed calling webhook`.",
+            means: "The server must ask an admission webhook about the write, and the webhook does not answer.",
+            action: "Start the webhook's server again. If the webhook belongs to something that was uninstalled, \
+                delete its configuration.",
+            found: &[
+                "The error, and the webhook's Service and endpoints.",
+                "A dry run that changes nothing. It is sent for the object that you asked about, and for one whose \
+                    resource is in trouble.",
+            ],
         }
     }
 

@@ -20,11 +20,14 @@ impl Rule for WriteConflict {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A writer reads an object, changes it and writes it back, and another writer gets in between every \
-                time.",
-            found: "From an unbroken run of conflicts, and the other writer in managedFields. A single conflict is \
-                normal.",
-            action: "Slow or stop the other writer, or have the operator patch without a resourceVersion.",
+            see: "The operator says `the object has been modified` again and again.",
+            means: "The operator reads an object, changes it and writes it back. Each time, another writer changes \
+                it first.",
+            action: "Slow down or stop the other writer. Or have the operator patch without a resourceVersion.",
+            found: &[
+                "A run of conflicts with no success between them, and the other writer in managedFields. A single \
+                    conflict is normal.",
+            ],
         }
     }
 

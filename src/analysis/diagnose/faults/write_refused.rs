@@ -24,12 +24,14 @@ impl Rule for WriteRefused {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "The server refuses a write for a reason that has no code of its own: the object is too large, its \
-                namespace is being deleted, the patch is of the wrong type, or something else. The finding quotes \
-                the server.",
-            found: "From the error, or from a dry run of `-f`. Also when an operator keeps creating a child that it \
-                has had for long.",
+            see: "A write fails with an error that no other entry describes.",
+            means: "The server refuses the write. For example, the object is too large, or its namespace is being \
+                deleted. The finding quotes the server.",
             action: "Correct what the server names.",
+            found: &[
+                "The error, or a dry run of `-f`.",
+                "An operator that keeps creating a child that already exists.",
+            ],
         }
     }
 

@@ -30,12 +30,14 @@ impl Rule for ImmutableField {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A write changes a field that is fixed when the object is created, such as a selector or a claim \
-                template.",
-            found: "From the error. Where the error does not name the field, `-f` or `--audit-log` shows it.",
-            action: "Undo the change, or delete the object and let it be created again. The finding says what is lost \
-                by that. `F` recreates the object from your manifest, a failed Helm revision or the refused change, if that is known. \
-                Otherwise it offers to delete a StatefulSet without its Pods, for the operator to make again.",
+            see: "An update fails with `field is immutable` or `updates to statefulset spec … are forbidden`.",
+            means: "The write changes a field that is fixed when the object is created, such as a selector or a \
+                volume claim template.",
+            action: "Undo the change, or delete the object and create it again. The finding says what you lose by \
+                deleting. `F` creates it again from your manifest, a failed Helm revision or the refused change. If \
+                none is known, `F` offers to delete a StatefulSet and keep its Pods, so that the operator makes a \
+                new one.",
+            found: &["The error. If the error does not name the field, `-f` or `--audit-log` shows it."],
         }
     }
 

@@ -28,13 +28,16 @@ impl Rule for MissingReference {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
+            see: "A Pod does not start, or a resource says `not found`.",
             means: "An object names another that does not exist: a role, an account, a ConfigMap, a Secret or one of \
-                its keys, a claim or a class.",
-            found: "From Pod templates, from bindings, and from the `…Ref` fields of a failing resource. From \"not \
-                found\" in a status, an event or a log, if the object is indeed absent. Optional references and \
-                idle workloads are passed over.",
-            action: "Create it, or correct the name. `F` restores it from its last state, from `-f` or from Helm, or \
-                restarts the operator that made it.",
+                its keys, a volume claim or a class.",
+            action: "Create the missing object, or correct the name. `F` restores it from its last state, from `-f` \
+                or from Helm. It can also restart the operator that made it.",
+            found: &[
+                "Pod templates, role bindings, and the `…Ref` fields of a failing resource.",
+                "\"Not found\" in a status, an event or a log, if the object is really absent.",
+                "Optional references and workloads with no Pods are not judged.",
+            ],
         }
     }
 

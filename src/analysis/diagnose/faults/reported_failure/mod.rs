@@ -32,13 +32,18 @@ impl Rule for ReportedFailure {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A resource, or its operator, says in its own words what is wrong, and nothing that was read lies \
-                behind that. The finding quotes those words.",
-            found: "From [its status](families.md#when-it-is-a-finding), or from an error that the operator keeps \
-                logging while a change waits. An operator that cannot list its own kind counts. So does a condition such as `Synced` that has been false since the last change, 10 minutes ago. A resize that has failed or has taken 10 minutes counts, and so does a failed built-in object that \
-                you asked about. A failed run, such as a backup, is a record: it is `info` unless you asked about \
-                it.",
+            see: "The resource or its operator gives an error message.",
+            means: "The finding quotes that message. No deeper cause was found in the cluster.",
             action: "Remove the cause that the message names.",
+            found: &[
+                "[The status](families.md#when-it-is-a-finding), or an error that the operator keeps logging while a \
+                    change waits.",
+                "An operator that cannot list its own kind.",
+                "A condition such as `Synced` that has been false for 10 minutes, since the last change.",
+                "A resize that has failed, or has taken 10 minutes.",
+                "A failed built-in object that you asked about.",
+                "A failed run, such as a backup, is `info` unless you asked about it.",
+            ],
         }
     }
 

@@ -30,12 +30,18 @@ impl Rule for RolloutStuck {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "A workload has its new template, and its Pods do not follow.",
-            found: "From a Pod that cannot start, unless a newer revision is replacing it. From a passed deadline, or \
-                10 minutes without progress. From a partition or `OnDelete` that holds Pods back while the \
-                resource says that it is ready. From a Job that has failed, if it is a hook, if you asked about it, or if \
-                its resource is in trouble. From the last Pod of a failed resource, once it has ended.",
-            action: "Mend what the Pod waits for. `F` lowers the partition, or deletes a Pod that blocks its own correction.",
+            see: "A workload has its new template, but its Pods are old, not ready, or missing.",
+            means: "A new Pod cannot start, or something holds the rollout back. The finding says which, and quotes \
+                the Pod or its log.",
+            action: "Repair what the Pod waits for. `F` leads to the field to change, rolls the workload back, \
+                lowers a partition, or deletes a Pod that blocks its own update.",
+            found: &[
+                "A Pod that cannot start, unless a newer revision is replacing it.",
+                "A passed deadline, or 10 minutes without progress.",
+                "A partition or `OnDelete` that holds Pods back while the resource says that it is ready.",
+                "A failed Job that is a hook, that you asked about, or whose resource is in trouble.",
+                "The last Pod of a failed resource, after it has ended.",
+            ],
         }
     }
 

@@ -22,15 +22,19 @@ impl Rule for UpgradeBlocked {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            means: "The operator's own upgrade cannot finish, or will not work once it has.",
-            found: "From a Helm revision that failed, or that has been pending for 10 minutes. From what OLM says in a \
-                ClusterServiceVersion, InstallPlan, Subscription, OperatorCondition or ClusterExtension. From a \
-                bundle that has been unpacking for 20 minutes, and from a namespace without exactly one \
-                OperatorGroup. With `-f` or `--chart`, from [what a release takes away](upgrades.md): a kind that has \
-                resources, a right, a field or an object that is in use. From a chart's CRDs that Helm would leave \
-                behind.",
-            action: "Remove the cause that the finding quotes, and upgrade again or go back. `F` approves an \
+            see: "A Helm or OLM upgrade of the operator fails or hangs. Or a check before the upgrade fails.",
+            means: "The operator's own upgrade cannot finish, or it takes away something that is in use.",
+            action: "Remove the cause that the finding quotes. Then upgrade again, or go back. `F` approves an \
                 InstallPlan.",
+            found: &[
+                "A Helm revision that failed, or that has been pending for 10 minutes.",
+                "What OLM says in a ClusterServiceVersion, InstallPlan, Subscription, OperatorCondition or \
+                    ClusterExtension.",
+                "An OLM bundle that has been unpacking for 20 minutes, or a namespace without exactly one \
+                    OperatorGroup.",
+                "With `-f` or `--chart`: [what a release takes away](upgrades.md), and a chart's CRDs that Helm \
+                    would not upgrade.",
+            ],
         }
     }
 
