@@ -21,13 +21,14 @@ def edit(name, old, new):
     return lambda screen: screen.edit(f"Edit {name}", old, new)
 
 
-def retype(field, old, new):
-    return lambda screen: screen.edit(rf"Change \S*{field}", old, new)
-
-
 def then(text):
     """Waits for the next blocker."""
     return lambda screen: screen.wait(text, 90)
+
+
+def in_queue(step):
+    """What waits in a queue is no alarm in the overview, so its Why is opened."""
+    return steps(then("Enter list"), lambda screen: screen.press("Enter"), then("job-render"), lambda screen: screen.press("Enter"), step)
 
 
 def leave(*command):
@@ -51,17 +52,18 @@ def flavor(screen):
     screen.edit("Edit ClusterQueue", "name: spot-v2", f"name: {screen.lab.namespace}-nodes")
 
 
+NEW_FLAG = put("args", "[dask-worker, --nworkers, '2']")
 WATCHED = r"\n *- --[a-z.-]*namespaces?=healthy"
 RECOVERIES = {
     "dask": {
         "pod-security": edit("Namespace", "enforce: restricted", "enforce: baseline"),
         "secret-key-renamed": edit("Secret s3", "accessKey:", "access-key:"),
-        "workers-crash": steps(edit("DaskCluster", "--nprocs", "--nworkers"), *[retype("args", "--nprocs", "--nworkers")] * 2),
+        "workers-crash": steps(edit("DaskCluster", "--nprocs", "--nworkers"), NEW_FLAG, then(r"\A(?!(?s:.*)The same)"), NEW_FLAG),
         "node-port-taken": edit("DaskCluster", "nodePort: 30786", "nodePort: 30787"),
         "memory-ignored": put("memory of Deployment", "8Gi"),
-        "service-selects-nothing": retype("selector of Service", "etl-staging", "etl"),
+        "service-selects-nothing": put("selector of Service", "{dask.org/cluster-name: etl, dask.org/component: scheduler}"),
         "priority-class-missing": put("priorityClassName", "system-node-critical"),
-        "role-lacks-services": fix,
+        "role-lacks-services": steps(fix, then("may not patch"), fix),
     },
     "kuberay": {
         "quota": edit("ResourceQuota", 'pods: "3"', 'pods: "9"'),
@@ -77,11 +79,11 @@ RECOVERIES = {
     "kueue": {
         "queue-renamed": edit("Job render", "queue-name: default-batch", "queue-name: batch"),
         "flavor-missing": flavor,
-        "larger-than-quota": edit("ClusterQueue", 'nominalQuota: "4"', 'nominalQuota: "8"'),
-        "resource-not-covered": edit("ClusterQueue", r'( *)- cpu\n(.*\n)( *)(- name: cpu\n *nominal)',
-                                     r'\1- cpu\n\1- memory\n\2\3- {name: memory, nominalQuota: 8Gi}\n\3\4'),
+        "larger-than-quota": in_queue(edit("ClusterQueue", 'nominalQuota: "4"', 'nominalQuota: "8"')),
+        "resource-not-covered": in_queue(edit("ClusterQueue", r'( *)- cpu\n(.*\n)( *)(- name: cpu\n *nominal)',
+                                              r'\1- cpu\n\1- memory\n\2\3- {name: memory, nominalQuota: 8Gi}\n\3\4')),
         "queue-left-on-hold": edit("ClusterQueue", "stopPolicy: Hold", "stopPolicy: None"),
-        "namespace-not-selected": edit("ClusterQueue", r"namespaceSelector:\n *matchLabels:\n *tier: research", "namespaceSelector: {}"),
+        "namespace-not-selected": in_queue(edit("ClusterQueue", r"namespaceSelector:\n *matchLabels:\n *tier: research", "namespaceSelector: {}")),
         "flavor-fits-no-node": leave("kubectl", "label", "node", "node-1", "pool=spot-2023"),
         "scaled-to-zero": fix,
     },
@@ -89,7 +91,7 @@ RECOVERIES = {
         "scale-down": edit("RabbitmqCluster", r"\n  replicas: 1", r"\n  replicas: 3"),
         "tls-secret-missing": put("secretName", "bus-server-tls"),
         "storage-class-missing": storage_class,
-        "claim-cannot-grow": edit("RabbitmqCluster", "storage: 20Gi", "storage: 10Gi"),
+        "claim-cannot-grow": steps(skip_rabbitmqctl, edit("RabbitmqCluster", "storage: 20Gi", "storage: 10Gi")),
         "paused": fix,
         "out-of-memory": edit("RabbitmqCluster", "memory: 128Mi", "memory: 2Gi"),
         "broker-crashes": edit("RabbitmqCluster", "rabbitmq:4.2.0", "rabbitmq:4.1.3"),

@@ -71,7 +71,7 @@ class Screen:
 
     def set(self, field, value):
         self.choose(rf"Change \S*{field}")
-        self.wait("empty removes it")
+        self.wait(r"as\s+YAML")
         self.press("C-u")
         self.type(value)
         self.commit()

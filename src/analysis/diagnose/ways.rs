@@ -92,8 +92,8 @@ fn involved(view: &View, finding: &Finding) -> Vec<Arc<Object>> {
 /// The resource that it holds up, or else an object that exists.
 fn subject(view: &View, finding: &Finding) -> ObjectKey {
     let own = finding.object.key();
-    let mut keys =
-        finding.affects.iter().cloned().chain([own.clone()]).chain(finding.related.iter().map(ObjectRef::key));
+    let held_up = finding.affects.iter().filter(|key| **key != own).cloned();
+    let mut keys = held_up.chain([own.clone()]).chain(finding.related.iter().map(ObjectRef::key));
     keys.find(|key| !view.get(key).is_absent()).unwrap_or(own)
 }
 
@@ -132,6 +132,7 @@ pub struct Fixing {
     subject: ObjectKey,
     /// The cause first, and then its effects.
     before: Vec<(Code, ObjectKey)>,
+    fix: Option<Repair>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,7 +154,8 @@ impl Fixing {
     pub fn of(view: &View, finding: &Finding) -> Self {
         // What a resource made may be replaced as it recovers.
         let subject = Family::of(view, &subject(view, finding)).root().clone();
-        Self { subject, before: finding.chain().map(|(_, one)| (one.code, one.object.key())).collect() }
+        let before = finding.chain().map(|(_, one)| (one.code, one.object.key())).collect();
+        Self { subject, before, fix: finding.fix.clone() }
     }
 
     /// None while the facts are on their way.
@@ -162,8 +164,13 @@ impl Fixing {
         let inputs = Inputs { logs: None, audit: None, ..inputs.clone() };
         let report = why(view, &Scope::Resource(self.subject.clone()), &inputs);
         let alarms: Vec<_> = report.findings.iter().filter(|finding| finding.is_alarm()).collect();
-        let place =
-            |one: &Finding| self.before.iter().position(|(code, key)| *code == one.code && *key == one.object.key());
+        let place = |one: &Finding| {
+            let place = self.before.iter().position(|(code, key)| *code == one.code && *key == one.object.key())?;
+            // An account that was given one right may lack the next.
+            let lacks_next = matches!((&self.fix, &one.fix),
+                (Some(Repair::Grant { rules: given, .. }), Some(Repair::Grant { rules, .. })) if given != rules);
+            (!lacks_next).then_some(place)
+        };
         let other = alarms.iter().find(|one| place(one).is_none() && !one.is_symptom);
         let recovery = match (report.verdict, other, alarms.first()) {
             _ if alarms.iter().any(|one| place(one) == Some(0)) => Recovery::Unchanged,
