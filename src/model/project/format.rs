@@ -1,6 +1,6 @@
 //! Version 1 of the format of a project file. Users keep such files, so a key may be added here, and never be changed.
 //!
-//! docs/projects.md is the reference.
+//! docs/project-format.md is the reference.
 
 use std::collections::BTreeMap;
 

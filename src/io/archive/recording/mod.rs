@@ -1,5 +1,5 @@
 //! The recording format: gzipped JSON Lines, a header and then one of the store's events a line.
-//! `docs/dumps-and-recordings.md` describes it. A change here that old readers would misread needs a new [`VERSION`].
+//! `docs/recording-format.md` describes it. A change here that old readers would misread needs a new [`VERSION`].
 
 mod interest;
 mod masking;

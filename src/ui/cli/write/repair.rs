@@ -32,7 +32,7 @@ enum RepairCommand {
         #[command(flatten)]
         files: manifests::ManifestArgs,
     },
-    /// Take a manager's claim off its fields, and keep the values
+    /// Remove a manager from its fields, and keep the values
     DropManager {
         #[command(flatten)]
         target: TargetArgs,
@@ -72,7 +72,7 @@ enum RepairCommand {
     Restart(TargetArgs),
     /// Give a workload the Pod template of its last good revision
     Rollback(TargetArgs),
-    /// Grow a StatefulSet's claims to the size of its claim templates
+    /// Grow a StatefulSet's volume claims to the size of their templates
     Expand(TargetArgs),
     /// Ask its operator to look at a resource now
     Reconcile(TargetArgs),
