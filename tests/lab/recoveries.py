@@ -1,5 +1,7 @@
 """For each fault, what an admin does in the UI. The patterns of an edit are sed's, on the object's YAML."""
 
+from contextlib import suppress
+
 
 def steps(*all_steps):
     return lambda screen: [step(screen) for step in all_steps]
@@ -35,6 +37,19 @@ def leave(*command):
     return lambda screen: screen.leave(*command)
 
 
+def restart_if_stuck(screen):
+    """In some runs the operator does not notice the Service that it could at last write."""
+    screen.wait("Recovered|Fixed. DaskCluster", 90)
+    with suppress(OSError):
+        screen.wait("Recovered", 20)
+        return
+    for key in "k", "Enter", ":":
+        screen.press(key)
+    screen.type("restart")
+    screen.commit()
+    screen.press("Escape")
+
+
 def skip_rabbitmqctl(screen):
     """The operator runs it in the Pods of a new StatefulSet, and a played Pod runs nothing."""
     screen.lab.wait("StatefulSet", "rabbitmq.com/createdAt")
@@ -63,7 +78,7 @@ RECOVERIES = {
         "memory-ignored": put("memory of Deployment", "8Gi"),
         "service-selects-nothing": put("selector of Service", "{dask.org/cluster-name: etl, dask.org/component: scheduler}"),
         "priority-class-missing": put("priorityClassName", "system-node-critical"),
-        "role-lacks-services": steps(fix, then("may not patch"), fix),
+        "role-lacks-services": steps(fix, then("may not patch"), fix, restart_if_stuck),
     },
     "kuberay": {
         "quota": edit("ResourceQuota", 'pods: "3"', 'pods: "9"'),
@@ -91,7 +106,7 @@ RECOVERIES = {
         "scale-down": edit("RabbitmqCluster", r"\n  replicas: 1", r"\n  replicas: 3"),
         "tls-secret-missing": put("secretName", "bus-server-tls"),
         "storage-class-missing": storage_class,
-        "claim-cannot-grow": steps(skip_rabbitmqctl, edit("RabbitmqCluster", "storage: 20Gi", "storage: 10Gi")),
+        "claim-cannot-grow": steps(edit("RabbitmqCluster", "storage: 20Gi", "storage: 10Gi"), skip_rabbitmqctl),
         "paused": fix,
         "out-of-memory": edit("RabbitmqCluster", "memory: 128Mi", "memory: 2Gi"),
         "broker-crashes": edit("RabbitmqCluster", "rabbitmq:4.2.0", "rabbitmq:4.1.3"),

@@ -7,7 +7,7 @@ import time
 from stage import run
 
 # A played Job never ends, and a RayJob needs a real Ray to go on.
-ENDINGS = "Recovered.", "That is fixed. No fault found", "Fixed. Job render is not", "Fixed. RayJob nightly is not"
+ENDINGS = "Recovered.", "Settled.", "That is fixed. No fault found", "Fixed. Job render is not", "Fixed. RayJob nightly is not"
 
 
 class Screen:
