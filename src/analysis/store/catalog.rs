@@ -6,7 +6,7 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::Failure;
+use super::{Failure, Unchecked};
 use crate::model::object::{GroupKind, ObjectKey, ObjectRef};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +73,8 @@ pub struct Catalog {
     by_kind: BTreeMap<GroupKind, Arc<Resource>>,
     broken: BTreeMap<String, Failure>,
     partial: bool,
+    /// The parts of a dump that could not be read, which may have held any kind.
+    unread: Vec<Unchecked>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,12 +119,20 @@ impl Catalog {
         }
         let resources: Vec<_> = folded.into_iter().map(Arc::new).collect();
         let by_kind = resources.iter().map(|resource| (resource.kind.clone(), resource.clone())).collect();
-        Self { resources, by_kind, broken, partial: false }
+        Self { resources, by_kind, broken, partial: false, unread: Vec::new() }
     }
 
     /// The kinds that a dump happens to hold. The cluster had others too.
     pub fn partial(entries: impl IntoIterator<Item = Resource>) -> Self {
         Self { partial: true, ..Self::new(entries, BTreeMap::new()) }
+    }
+
+    pub fn with_unread(self, unread: Vec<Unchecked>) -> Self {
+        Self { unread, ..self }
+    }
+
+    pub(super) fn unread(&self) -> &[Unchecked] {
+        &self.unread
     }
 
     pub fn is_partial(&self) -> bool {

@@ -214,7 +214,7 @@ impl<'a> View<'a> {
             let place = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
             kinds.into_iter().map(move |kind| Unchecked { what: format!("{kind}{place}"), why: why.clone() })
         });
-        entries.collect()
+        self.catalog().unread().iter().cloned().chain(entries).collect()
     }
 
     /// Runs a piece of reasoning, and adds what it asks for to `reads`.

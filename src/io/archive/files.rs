@@ -1,143 +1,150 @@
-//! The files in a folder or a tar archive, within limits that a bomb meets quickly. Nothing is written to disk.
+//! The files in a folder or an archive, and in the archives that those hold, as streams. Nothing is written to disk.
 
-use std::collections::VecDeque;
-use std::io::{self, BufRead, Read, Seek, SeekFrom};
-use std::path::{Component, Path};
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, ErrorKind, Read, Seek, SeekFrom};
+use std::path::Path;
 
-use flate2::bufread::MultiGzDecoder;
+use super::packing::{Allowance, Packing, Peeked};
 
-/// The most that one file or archive may unpack to.
-pub(super) const MAX_UNPACKED: u64 = 2 << 30;
-/// The largest file of objects.
-pub(super) const MAX_FILE: u64 = 256 << 20;
+/// How many layers of packing may lie on a file. A `.tar.gz` in a `.zip` has three.
+const MAX_LAYERS: usize = 8;
+/// A zip's index is at its end, so one that is no file on disk is held in memory.
+const MAX_HELD_ZIP: u64 = 512 << 20;
 
 /// How much of a file is of use.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Want {
     Nothing,
     Whole,
-    /// This many bytes from its end.
+    /// At least this many bytes from its end.
     Tail(u64),
 }
 
+/// A `path` is a file's folders and name, from the top of what was opened. It is empty for that itself.
 pub(super) trait Visitor {
-    /// `path` is the file's folders and name, from the top of the folder or archive.
     fn wants(&self, path: &[String]) -> Want;
-    fn visit(&mut self, path: &[String], content: io::Result<Vec<u8>>);
+    /// An error of the kind `FileTooLarge` ends the walk.
+    fn visit(&mut self, path: &[String], content: Peeked) -> io::Result<()>;
+    fn leave_out(&mut self, path: &[String], cause: String);
+    /// A link that leads out of the folder, and is not followed.
+    fn pass_link(&mut self, path: &[String]);
 }
 
-/// Takes off the gzip layer, if there is one. Gives the first bytes, and a reader of all of them.
-pub(super) fn unpack<'a>(mut input: impl BufRead + 'a) -> io::Result<(Vec<u8>, impl Read + 'a)> {
-    let is_gzip = input.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    let inner: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
-    let mut content = Limited { inner, left: MAX_UNPACKED };
-    let mut head = Vec::new();
-    // A recording that was cut off may end within its first bytes, and its reader deals with that.
-    let rest = content.by_ref().take(512).read_to_end(&mut head).err();
-    Ok((head.clone(), VecDeque::from(head).chain(Pending(rest)).chain(content)))
+pub(super) struct Walk<'a> {
+    pub visitor: &'a mut dyn Visitor,
+    pub allowance: &'a Allowance,
 }
 
-/// An error that was met while looking ahead.
-struct Pending(Option<io::Error>);
-
-impl Read for Pending {
-    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-        self.0.take().map_or(Ok(0), Err)
-    }
-}
-
-struct Limited<R> {
-    inner: R,
-    left: u64,
-}
-
-impl<R: Read> Read for Limited<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        self.left = self.left.checked_sub(count as u64).ok_or_else(too_much)?;
-        Ok(count)
-    }
-}
-
-fn too_much() -> io::Error {
-    let advice = "if you trust it, unpack it and open the folder";
-    io::Error::new(io::ErrorKind::FileTooLarge, format!("it unpacks to more than {} GiB; {advice}", MAX_UNPACKED >> 30))
-}
-
-fn too_large() -> io::Error {
-    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {} MiB", MAX_FILE >> 20))
-}
-
-pub(super) fn is_tar(head: &[u8]) -> bool {
-    head.get(257..262) == Some(b"ustar")
-}
-
-pub(super) fn read_whole(content: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    content.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE { Err(too_large()) } else { Ok(bytes) }
-}
-
-/// How many bytes to pass over, or `None` for a file that is not wanted.
-fn offset(want: Want, size: u64) -> Option<io::Result<u64>> {
-    match want {
-        Want::Nothing => None,
-        Want::Whole if size > MAX_FILE => Some(Err(too_large())),
-        Want::Whole => Some(Ok(0)),
-        Want::Tail(length) => Some(Ok(size.saturating_sub(length))),
-    }
-}
-
-fn segments(path: &Path) -> Vec<String> {
-    let names = path.components().filter(|part| matches!(part, Component::Normal(_)));
-    names.map(|part| part.as_os_str().to_string_lossy().into_owned()).collect()
-}
-
-/// Links are not followed: one in an unpacked archive could point anywhere.
-pub(super) fn walk_folder(root: &Path, visitor: &mut dyn Visitor) -> io::Result<()> {
-    // The root's own name is part of the layout when it is one namespace's folder.
-    let root = root.canonicalize()?;
-    let name = |path: &Path| segments(root.parent().and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path));
-    for entry in walkdir::WalkDir::new(&root).sort_by_file_name() {
-        match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
-            Ok((metadata, entry)) if metadata.is_file() => {
-                let path = name(entry.path());
-                let read = |offset| {
-                    let mut file = std::fs::File::open(entry.path())?;
-                    file.seek(SeekFrom::Start(offset))?;
-                    read_whole(file)
-                };
-                if let Some(offset) = offset(visitor.wants(&path), metadata.len()) {
-                    visitor.visit(&path, offset.and_then(read));
+impl Walk<'_> {
+    pub fn folder(&mut self, root: &Path) -> io::Result<()> {
+        // The root's own name is part of the layout when it is one namespace's folder.
+        let root = root.canonicalize()?;
+        let name = |path: &Path| {
+            let inner = root.parent().and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path);
+            within(&[], &inner.to_string_lossy())
+        };
+        for entry in walkdir::WalkDir::new(&root).sort_by_file_name() {
+            match entry {
+                Ok(entry) if entry.file_type().is_file() => {
+                    let path = name(entry.path());
+                    self.member(&path, |walk| walk.file(&path, File::open(entry.path())?))?;
                 }
+                Ok(entry) if entry.path_is_symlink() => {
+                    if !entry.path().canonicalize().is_ok_and(|target| target.starts_with(&root)) {
+                        self.visitor.pass_link(&name(entry.path()));
+                    }
+                }
+                Ok(_) => {}
+                Err(error) if error.depth() == 0 => return Err(error.into()),
+                Err(error) => self.visitor.leave_out(&name(error.path().unwrap_or(&root)), error.to_string()),
             }
-            Ok(_) => {}
-            Err(error) if error.depth() == 0 => return Err(error.into()),
-            Err(error) => visitor.visit(&name(error.path().unwrap_or(&root)), Err(error.into())),
+        }
+        Ok(())
+    }
+
+    /// A regular file, in which it can skip.
+    pub fn file(&mut self, path: &[String], mut file: File) -> io::Result<()> {
+        let size = file.metadata()?.len();
+        let packing = Packing::of(Peeked::new(&file).head());
+        let start = match self.visitor.wants(path) {
+            Want::Tail(length) if packing == Packing::Plain => size.saturating_sub(length),
+            _ => 0,
+        };
+        file.seek(SeekFrom::Start(start))?;
+        if packing != Packing::Plain {
+            self.allowance.raise_for(size);
+        }
+        match packing {
+            Packing::Zip => self.zip(path, BufReader::new(file), 1),
+            _ => self.stream(path, Peeked::new(file), 0),
         }
     }
-    Ok(())
+
+    pub fn stream(&mut self, path: &[String], content: Peeked, layers: usize) -> io::Result<()> {
+        match Packing::of(content.head()) {
+            Packing::Plain => self.visitor.visit(path, content),
+            Packing::Other(name) => Err(io::Error::other(format!("it is packed with {name}: unpack it first"))),
+            _ if layers == MAX_LAYERS => {
+                Err(io::Error::other(format!("it is packed more than {MAX_LAYERS} times over")))
+            }
+            Packing::Gzip | Packing::Xz => self.stream(path, content.decompressed(self.allowance), layers + 1),
+            Packing::Tar => self.tar(path, content, layers + 1),
+            Packing::Zip => {
+                let mut bytes = Vec::new();
+                if content.take(MAX_HELD_ZIP + 1).read_to_end(&mut bytes)? as u64 > MAX_HELD_ZIP {
+                    let size = MAX_HELD_ZIP >> 20;
+                    return Err(io::Error::other(format!(
+                        "it is a zip of over {size} MiB: open it as a file of its own"
+                    )));
+                }
+                self.zip(path, Cursor::new(bytes), layers + 1)
+            }
+        }
+    }
+
+    fn tar(&mut self, archive: &[String], content: Peeked, layers: usize) -> io::Result<()> {
+        let mut tar = tar::Archive::new(BufReader::new(content));
+        for entry in tar.entries()? {
+            let entry = entry?;
+            self.allowance.after(entry.size())?;
+            if entry.header().entry_type().is_file() {
+                let path = within(archive, &String::from_utf8_lossy(&entry.path_bytes()));
+                self.member(&path, |walk| walk.stream(&path, Peeked::new(entry), layers))?;
+            }
+        }
+        // The checksum of gzip or xz comes last.
+        io::copy(&mut tar.into_inner(), &mut io::sink()).map(drop)
+    }
+
+    fn zip(&mut self, archive: &[String], content: impl Read + Seek, layers: usize) -> io::Result<()> {
+        let mut zip = zip::ZipArchive::new(content)?;
+        self.allowance.after(zip.decompressed_size().map_or(0, |size| size.try_into().unwrap_or(u64::MAX)))?;
+        let allowance = self.allowance;
+        for index in 0..zip.len() {
+            let path = within(archive, &zip.name_for_index(index).transpose()?.unwrap_or_default());
+            self.member(&path, |walk| match zip.by_index(index)? {
+                entry if entry.is_file() => walk.stream(&path, Peeked::new(allowance.meter(entry)), layers),
+                _ => Ok(()),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// One file of many. If it cannot be read, the others still are.
+    fn member(&mut self, path: &[String], read: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
+        if self.visitor.wants(path) == Want::Nothing {
+            return Ok(());
+        }
+        match read(self) {
+            Err(error) if error.kind() != ErrorKind::FileTooLarge => self.visitor.leave_out(path, error.to_string()),
+            other => other?,
+        }
+        Ok(())
+    }
 }
 
-pub(super) fn walk_tar(content: impl Read, visitor: &mut dyn Visitor) -> io::Result<()> {
-    let mut declared = 0u64;
-    for entry in tar::Archive::new(content).entries()? {
-        let mut entry = entry?;
-        // Headers state sizes, so most bombs are refused before anything is unpacked.
-        declared = declared.saturating_add(entry.size());
-        if declared > MAX_UNPACKED {
-            return Err(too_much());
-        }
-        let path = segments(&entry.path()?);
-        let want = if entry.header().entry_type().is_file() { visitor.wants(&path) } else { Want::Nothing };
-        match offset(want, entry.size()) {
-            Some(Ok(offset)) => {
-                io::copy(&mut entry.by_ref().take(offset), &mut io::sink())?;
-                visitor.visit(&path, Ok(read_whole(entry)?));
-            }
-            Some(Err(error)) => visitor.visit(&path, Err(error)),
-            None => {}
-        }
-    }
-    Ok(())
+/// Zips from Windows may have backslashes.
+fn within(archive: &[String], name: &str) -> Vec<String> {
+    let parts = name.split(['/', '\\']).filter(|part| !matches!(*part, "" | "." | ".."));
+    archive.iter().cloned().chain(parts.map(String::from)).collect()
 }

@@ -6,21 +6,27 @@ pub mod chart;
 mod dump;
 mod files;
 pub mod manifests;
+mod packing;
 pub mod recording;
 mod replay;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
-use std::io::BufRead;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use jiff::Timestamp;
 pub use recording::{CarriedFile, FileRole};
 pub use replay::Replay;
 
+use self::packing::{Allowance, Peeked};
 use crate::analysis::store::{Origin, Store, StoreEvent};
 use crate::model::object::{ObjectKey, Selector};
+
+/// The most text that is held at once: an object, a document without its list's items, or a line of a recording.
+const MAX_PIECE: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ArchiveKind {
@@ -74,11 +80,13 @@ impl Archive {
         let name = path.display().to_string();
         let read = || {
             if path.is_dir() {
-                dump::read(&name, |visitor| files::walk_folder(path, visitor))
+                dump::read(&name, &Allowance::new(), |mut walk| walk.folder(path))
             } else if name == "-" {
                 Self::read("standard input", std::io::stdin().lock())
+            } else if path.is_file() && !is_recording(File::open(path)?) {
+                dump::read(&name, &Allowance::new(), |mut walk| walk.file(&[], File::open(path)?))
             } else {
-                Self::read(&name, std::io::BufReader::new(std::fs::File::open(path)?))
+                Self::read(&name, File::open(path)?)
             }
         };
         read().map_err(|cause| ArchiveError { path: name.clone(), cause })
@@ -90,16 +98,13 @@ impl Archive {
         Ok(Self { form: ArchiveKind::Demo, ..demo.map_err(|cause| ArchiveError { path: "the demo".into(), cause })? })
     }
 
-    fn read(name: &str, input: impl BufRead) -> std::io::Result<Self> {
-        let (head, content) = files::unpack(input)?;
-        if recording::starts(&head) {
+    fn read(name: &str, input: impl Read) -> std::io::Result<Self> {
+        let allowance = Allowance::new();
+        let content = Peeked::new(input).decompressed(&allowance);
+        if recording::starts(content.head()) {
             recording::read(content)
-        } else if files::is_tar(&head) {
-            dump::read(name, |visitor| files::walk_tar(content, visitor))
-        } else if head.starts_with(b"PK\x03\x04") {
-            Err(std::io::Error::other("it is a zip archive: unpack it and open the folder"))
         } else {
-            dump::read_one(name, &files::read_whole(content)?)
+            dump::read(name, &allowance, |mut walk| walk.stream(&[], content, 0))
         }
     }
 
@@ -109,4 +114,8 @@ impl Archive {
         self.events.iter().for_each(|(at, event)| store.apply(*at, event.clone()));
         store
     }
+}
+
+fn is_recording(file: File) -> bool {
+    recording::starts(Peeked::new(file).decompressed(&Allowance::new()).head())
 }

@@ -11,30 +11,30 @@ use super::recording::{Header, Masked, Milestone, Recorder};
 use crate::analysis::store::{LogSource, Lookup, Query, StoreEvent};
 use crate::model::object::{GroupKind, Object, ObjectKey};
 
-fn open(bytes: &[u8]) -> std::io::Result<Archive> {
+pub(super) fn open(bytes: &[u8]) -> std::io::Result<Archive> {
     Archive::read("test", bytes)
 }
 
-fn config_map(name: &str, version: u32) -> Value {
+pub(super) fn config_map(name: &str, version: u32) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap",
         "metadata": {"name": name, "namespace": "shop", "uid": name, "resourceVersion": version.to_string()}})
 }
 
-fn look_up(archive: &Archive, namespace: &str, name: &str) -> Lookup {
+pub(super) fn look_up(archive: &Archive, namespace: &str, name: &str) -> Lookup {
     archive.store().view(archive.end).get(&ObjectKey::new(GroupKind::core("ConfigMap"), Some(namespace), name))
 }
 
-fn tar(files: &[(&str, String)]) -> Vec<u8> {
+pub(super) fn tar(files: &[(&str, impl AsRef<[u8]>)]) -> Vec<u8> {
     let mut tar = tar::Builder::new(Vec::new());
     for (path, content) in files {
         let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        tar.append_data(&mut header, path, content.as_bytes()).unwrap();
+        header.set_size(content.as_ref().len() as u64);
+        tar.append_data(&mut header, path, content.as_ref()).unwrap();
     }
     tar.into_inner().unwrap()
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
@@ -126,14 +126,13 @@ fn the_later_copy_counts_and_a_bad_file_is_named() {
 }
 
 #[test]
-fn files_as_windows_saves_them_open_or_are_named() {
+fn files_as_windows_saves_them_open() {
     let log = "==== START logs for container c of pod shop/p ====\r\nx: [\r\n==== END logs for container c of pod shop/p ====";
     let dump = format!("\u{feff}{}\r\n{log}\r\n{}\r\n", config_map("a", 1), config_map("b", 1));
     let archive = open(&dump.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     assert!(look_up(&archive, "shop", "b").object().is_some());
     let plain = std::io::read_to_string(flate2::read::GzDecoder::new(&recording()[..])).unwrap();
     assert_eq!(open(format!("\u{feff}{plain}").replace('\n', "\r\n").as_bytes()).unwrap().events.len(), 4);
-    assert!(open(b"PK\x03\x04").err().unwrap().to_string().contains("zip"));
 }
 
 #[test]

@@ -94,15 +94,16 @@ impl Labels {
     }
 }
 
-struct Packed(Box<[u8]>);
+/// JSON text, compressed.
+pub struct Packed(Box<[u8]>);
 
 impl Packed {
-    fn new(json: &[u8]) -> Self {
+    pub fn new(json: &[u8]) -> Self {
         // Copied, so that the compressor's worst-case buffer goes back to the allocator whole.
         Self(lz4_flex::block::compress_prepend_size(json).as_slice().into())
     }
 
-    fn json(&self) -> Vec<u8> {
+    pub fn json(&self) -> Vec<u8> {
         lz4_flex::block::decompress_size_prepended(&self.0).unwrap_or_default()
     }
 }

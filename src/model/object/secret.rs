@@ -18,7 +18,8 @@ use super::quoting::{self, from, is_indent, until};
 use crate::model::project;
 
 const MARK: &str = "<masked";
-const HIDDEN: &str = "<masked>";
+/// The mask for a value that is not known.
+pub const HIDDEN: &str = "<masked>";
 
 /// How Helm 3 and 4 begin the name of a record.
 const HELM_RECORD: &str = "sh.helm.release.v1.";
@@ -142,7 +143,7 @@ fn mask_secret(secret: &mut Map<String, Value>) -> bool {
             Some(Value::Object(values)) => values.values_mut().collect(),
             other => other.into_iter().collect(),
         };
-        for value in values.into_iter().filter(|value| !value.is_null() && !value.as_str().is_some_and(is_masked)) {
+        for value in values.into_iter().filter(|value| !value.is_null() && !value.as_str().is_some_and(is_mask)) {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             let decoded =
                 (field == "data").then(|| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()).flatten();

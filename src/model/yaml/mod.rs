@@ -2,6 +2,7 @@
 //!
 //! No message from here quotes its input, which may be a Secret.
 
+mod block;
 mod plain;
 mod read;
 mod tree;
@@ -10,7 +11,8 @@ mod write;
 #[cfg(test)]
 mod tests;
 
-pub use read::{MAX_BYTES, documents, value};
+pub use read::{MAX_BYTES, documents, to_json, value};
+pub use tree::MAX_DEPTH;
 pub use write::{key, scalar, to_string};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +21,13 @@ pub struct Document {
     /// Where the document's content starts, counted from 1.
     pub line: usize,
     pub warnings: Vec<Warning>,
+    pub has_anchors: bool,
+}
+
+/// A document as JSON text.
+pub struct JsonDocument {
+    pub json: Vec<u8>,
+    pub has_anchors: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -25,6 +25,26 @@ pub(super) fn resolve(text: &str) -> PlainScalar {
     }
 }
 
+/// Whether this text, written on one line with no quotes, is read back as itself.
+pub(super) fn is_text(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let starts_as_syntax = match bytes {
+        [first, ..] if first.is_ascii_alphanumeric() => false,
+        [] | [b'-' | b'?' | b':'] | [b'-' | b'?' | b':', b' ', ..] | b"<<" => true,
+        [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] => true,
+        [first, ..] => b" ,[]{}#&*!|>'\"%@`".contains(first),
+    };
+    let holds_syntax = || text.contains(": ") || text.contains(" #") || text.contains(needs_escape);
+    !starts_as_syntax
+        && !matches!(bytes.last(), Some(b' ' | b':'))
+        && (bytes.iter().all(u8::is_ascii_graphic) || !holds_syntax())
+        && resolve(text) == PlainScalar::Text
+}
+
+pub(super) fn needs_escape(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
 fn number(text: &str) -> Option<PlainScalar> {
     match text.as_bytes().first()? {
         b'0'..=b'9' | b'+' | b'-' => {

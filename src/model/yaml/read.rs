@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Document, Warning, YamlError, plain, tree};
+use super::{Document, JsonDocument, Warning, YamlError, block, plain, tree};
 
 /// The largest input that is read.
 pub const MAX_BYTES: usize = 512 << 20;
@@ -39,6 +39,19 @@ pub fn value(text: &str) -> Result<Value, YamlError> {
     }
 }
 
+/// One YAML document that starts on this line of its file. It is several times faster than [`documents`].
+pub fn to_json(bytes: &[u8], first_line: usize) -> Result<JsonDocument, YamlError> {
+    let text = str::from_utf8(bytes).map_err(|_| YamlError::new(first_line, "this is not UTF-8"))?;
+    if let Some(json) = block::to_json(text) {
+        return Ok(JsonDocument { json, has_anchors: false });
+    }
+    let Document { value, warnings, has_anchors, .. } = tree::parse(text, first_line)?;
+    match warnings.iter().find(|warning| warning.message == tree::TEXT_AFTER_END) {
+        Some(warning) => Err(YamlError::new(warning.line, "more follows the end of the document")),
+        None => Ok(JsonDocument { json: value.to_string().into_bytes(), has_anchors }),
+    }
+}
+
 fn check_size(bytes: &[u8]) -> Result<(), YamlError> {
     if bytes.len() > MAX_BYTES {
         return Err(YamlError::new(1, format!("the input is larger than {} MiB", MAX_BYTES >> 20)));
@@ -65,7 +78,8 @@ fn read_json<'a>(text: &'a str, found: &mut Vec<Result<Document, YamlError>>) ->
                 let (read, after) = rest.split_at_checked(stream.byte_offset())?;
                 let end = line + line_breaks(read);
                 let value = with_whole_floats_as_integers(value);
-                found.push(Ok(Document { value, line: end - line_breaks(read.trim_start()), warnings: Vec::new() }));
+                let start = end - line_breaks(read.trim_start());
+                found.push(Ok(Document { value, line: start, warnings: Vec::new(), has_anchors: false }));
                 (rest, line) = (after, end);
             }
             Err(_) if found.len() < 2 => return Some((rest, line)),

@@ -117,3 +117,23 @@ fn a_top_key_that_starts_like_a_separator_is_read_back() {
     let object = serde_json::json!({"---c": ["---c"], "k": "---c"});
     assert_eq!(super::value(&super::to_string(&object)), Ok(object));
 }
+
+#[test]
+fn what_kubectl_prints_takes_the_fast_way() {
+    let text = "a:\n- b: one two\n    three\n  c: |\n    x\n\n    y\n  \"80\": {}\n- 'it''s'\nf:d:\n  .: 0644\n  k:{\"e\":1}: é\n";
+    assert_eq!(serde_json::from_slice::<Value>(&block::to_json(text).unwrap()).unwrap(), value(text).unwrap());
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(5000))]
+
+    #[test]
+    fn the_fast_way_agrees_with_the_parser(
+        text in r#"((|||  |  |    | )(||- )([a-c]: |[a-f]: |[a-f]: |[a-c]:|on: |"d": |<<: |)(|||x|x|x y|1|1\.0|no|\{\}|\||>-|"x"|&a x|\*a|[-x1:#?'"\t é\[\]]{1,3})\n){1,5}"#,
+    ) {
+        if let Some(json) = block::to_json(&text) {
+            let read = tree::parse(&text, 1).map(|document| (document.value, document.warnings));
+            prop_assert_eq!(Ok((serde_json::from_slice(&json).unwrap(), Vec::new())), read);
+        }
+    }
+}

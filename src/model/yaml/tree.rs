@@ -10,14 +10,22 @@ use super::plain::{self, PlainScalar};
 use super::{Document, Warning, YamlError};
 
 /// One less than serde_json reads, so that whatever we accept can be stored and read again.
-const MAX_DEPTH: usize = 127;
+pub const MAX_DEPTH: usize = 127;
 /// Aliases may expand a document about a hundredfold, as in kubectl, and by 64 MiB at most.
 const ALIAS_BYTES_PER_BYTE: usize = 200;
 const MAX_ALIAS_BYTES: usize = 64 << 20;
 const BYTES_PER_NODE: usize = 16;
 
+pub(super) const TEXT_AFTER_END: &str =
+    "what follows the end of the document is ignored, since no `---` starts a new one";
+
 /// The first document in `text`, which starts on line `first_line` of its file.
 pub(super) fn parse(text: &str, first_line: usize) -> Result<Document, YamlError> {
+    parse_nested(text, first_line, 0)
+}
+
+/// As [`parse`], for a value that stands within `depth` others.
+pub(super) fn parse_nested(text: &str, first_line: usize, depth: usize) -> Result<Document, YamlError> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let mut builder = Builder {
@@ -28,7 +36,7 @@ pub(super) fn parse(text: &str, first_line: usize) -> Result<Document, YamlError
         alias_budget: text.len().saturating_mul(ALIAS_BYTES_PER_BYTE).min(MAX_ALIAS_BYTES),
         warnings: Vec::new(),
     };
-    builder.document()
+    builder.document(depth)
 }
 
 #[derive(Clone, Copy)]
@@ -64,23 +72,33 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn document(&mut self) -> Result<Document, YamlError> {
+    fn document(&mut self, depth: usize) -> Result<Document, YamlError> {
         let first = loop {
             match self.next()? {
                 Event::StreamStart { .. } | Event::DocumentStart { .. } => {}
                 Event::StreamEnd { .. } => {
-                    return Ok(Document { value: Value::Null, line: self.line, warnings: Vec::new() });
+                    return Ok(Document {
+                        value: Value::Null,
+                        line: self.line,
+                        warnings: Vec::new(),
+                        has_anchors: false,
+                    });
                 }
                 event => break event,
             }
         };
         let line = self.line;
-        let value = self.node(first, 0)?;
+        let value = self.node(first, depth)?;
         let _document_end = self.next()?;
         if !matches!(self.next(), Ok(Event::StreamEnd { .. })) {
-            self.warn("what follows the end of the document is ignored, since no `---` starts a new one");
+            self.warn(TEXT_AFTER_END);
         }
-        Ok(Document { value, line, warnings: std::mem::take(&mut self.warnings) })
+        Ok(Document {
+            value,
+            line,
+            warnings: std::mem::take(&mut self.warnings),
+            has_anchors: !self.anchors.is_empty(),
+        })
     }
 
     fn next(&mut self) -> Result<Event<'a>, YamlError> {

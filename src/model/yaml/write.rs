@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::plain::{self, PlainScalar};
+use super::plain;
 
 /// A whole document, ending in a newline.
 pub fn to_string(value: &Value) -> String {
@@ -24,7 +24,7 @@ pub fn scalar(value: &Value) -> String {
 
 /// A map key or any other string, on one line.
 pub fn key(text: &str) -> Cow<'_, str> {
-    if can_be_plain(text) {
+    if plain::is_text(text) {
         return text.into();
     }
     let mut quoted = String::with_capacity(text.len() + 2);
@@ -32,28 +32,10 @@ pub fn key(text: &str) -> Cow<'_, str> {
     for c in text.chars() {
         match c {
             '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(c.escape_default()),
-            c if needs_escape(c) => quoted.push_str(&format!("\\u{:04x}", u32::from(c))),
+            c if plain::needs_escape(c) => quoted.push_str(&format!("\\u{:04x}", u32::from(c))),
             c => quoted.push(c),
         }
     }
     quoted.push('"');
     quoted.into()
-}
-
-fn needs_escape(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-}
-
-fn can_be_plain(text: &str) -> bool {
-    let bytes = text.as_bytes();
-    let starts_as_syntax = match bytes {
-        [] | [b'-' | b'?' | b':'] | [b'-' | b'?' | b':', b' ', ..] | b"<<" => true,
-        [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] => true,
-        [first, ..] => b" ,[]{}#&*!|>'\"%@`".contains(first),
-    };
-    !starts_as_syntax
-        && !text.ends_with([' ', ':'])
-        && !bytes.windows(2).any(|pair| matches!(pair, b": " | b" #"))
-        && !text.contains(needs_escape)
-        && plain::resolve(text) == PlainScalar::Text
 }

@@ -91,7 +91,7 @@ fn what_is_no_dump_is_refused_by_its_cause() {
         ("notes.txt", "no Kubernetes object"),
         ("empty", "no Kubernetes object"),
         ("broken.yaml", "line "),
-        ("bomb.gz", "larger than 256 MiB"),
+        ("bomb.gz", "binary"),
     ] {
         let run = user.operand(&format!("why --from {path}")).exits(2).says(path).says(cause);
         assert_eq!(run.stderr.lines().count(), 1, "{run}");

@@ -27,6 +27,33 @@ const BUILT_IN: &[(&str, bool, &str)] = &[
     ("discovery.k8s.io/v1", true, "EndpointSlice"),
 ];
 
+/// More kinds whose objects Insights saves without their kind. The groups are those of OpenShift's API.
+const OPENSHIFT: &[(&str, &str)] = &[
+    ("config.openshift.io/v1", "APIServer Authentication ClusterOperator ClusterVersion,version FeatureGate Image"),
+    ("config.openshift.io/v1", "Infrastructure Ingress Network OAuth Proxy Scheduler"),
+    ("image.openshift.io/v1", "ImageStream"),
+    ("imageregistry.operator.openshift.io/v1", "Config ImagePruner"),
+    ("security.openshift.io/v1", "SecurityContextConstraints,securitycontextconstraint"),
+];
+
+/// The apiVersion and kind that a folder's name stands for.
+pub(super) fn named(word: &str) -> Option<(&'static str, &'static str)> {
+    let built_in = BUILT_IN.iter().map(|&(api_version, _, kinds)| (api_version, kinds));
+    find(built_in, word).or_else(|| openshift(word))
+}
+
+/// As [`named`], where an Ingress is OpenShift's setting.
+pub(super) fn openshift(word: &str) -> Option<(&'static str, &'static str)> {
+    find(OPENSHIFT.iter().copied(), word)
+}
+
+fn find<'a>(table: impl Iterator<Item = (&'a str, &'a str)>, word: &str) -> Option<(&'a str, &'a str)> {
+    let mut kinds = table.flat_map(|(api_version, kinds)| kinds.split(' ').map(move |names| (api_version, names)));
+    let is_meant = |name: &str| name.eq_ignore_ascii_case(word) || plural_of(name) == word;
+    let (api_version, names) = kinds.find(|(_, names)| names.split(',').any(is_meant))?;
+    Some((api_version, names.split(',').next()?))
+}
+
 pub(super) fn infer<'a>(objects: impl Iterator<Item = &'a Object>) -> Catalog {
     let (mut defined, mut seen) = (Vec::new(), BTreeMap::new());
     for object in objects {

@@ -1,79 +1,78 @@
-//! Where dumps keep containers' logs.
+//! The ends of containers' logs, from files of their own or from `cluster-info dump`'s output.
 
-use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::sync::Arc;
 
-use memchr::memmem;
-
+use super::lines::Lines;
+use super::redaction::Redactor;
+use super::text::{Piece, Sink};
 use crate::analysis::store::LogSource;
 use crate::model::object::secret::LogScrubber;
 
 /// How much of the end of each log is kept. A dump may have thousands.
 pub(super) const MAX_BYTES: usize = 1 << 20;
 
-const START: &str = "==== START logs for container ";
+pub(super) const START: &str = "==== START logs for container ";
 
-/// must-gather: `NAMESPACE/pods/POD/CONTAINER/CONTAINER/logs/current.log`, or `previous.log`.
-/// A support bundle: `pods/logs/NAMESPACE/POD/CONTAINER.log`, or `CONTAINER-previous.log`.
-pub(super) fn gathered(path: &[String]) -> Option<LogSource> {
-    if let [.., pods, logs, namespace, pod, file] = path
-        && pods == "pods"
-        && logs == "logs"
-    {
-        let name = file.strip_suffix(".log")?;
-        let (container, previous) = name.strip_suffix("-previous").map_or((name, false), |container| (container, true));
-        return Some(LogSource {
-            namespace: namespace.as_str().into(),
-            pod: pod.as_str().into(),
-            container: container.into(),
-            previous,
-        });
+/// Keeps the end of what is written to it.
+#[derive(Default)]
+pub(super) struct LogEnd(Vec<u8>);
+
+impl Write for LogEnd {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() > 4 * MAX_BYTES {
+            self.0.drain(..self.0.len() - MAX_BYTES);
+        }
+        self.0.write(bytes)
     }
-    let [.., namespace, pods, pod, _, container, logs, file] = path else { return None };
-    let previous = file == "previous.log";
-    (pods == "pods" && logs == "logs" && (previous || file == "current.log")).then(|| LogSource {
-        namespace: namespace.as_str().into(),
-        pod: pod.as_str().into(),
-        container: container.as_str().into(),
-        previous,
-    })
-}
 
-/// The last whole lines, with Secret values masked.
-pub(super) fn tail(log: &[u8]) -> Arc<str> {
-    let end = log.split_at(log.len().saturating_sub(MAX_BYTES)).1;
-    let partial = memchr::memchr(b'\n', end).filter(|_| end.len() == MAX_BYTES).map_or(0, |at| at + 1);
-    let text = String::from_utf8_lossy(end.split_at(partial).1);
-    let mut scrubber = LogScrubber::default();
-    text.lines().map(|line| scrubber.line(line) + "\n").collect::<String>().into()
-}
-
-/// Parts `cluster-info dump`'s output into the stretches that hold objects, and the logs between them.
-pub(super) fn separate(mut rest: &[u8]) -> (Vec<&[u8]>, BTreeMap<LogSource, Arc<str>>) {
-    let (mut parts, mut logs) = (Vec::new(), BTreeMap::new());
-    let starts_line = |text: &[u8], at: usize| text.split_at(at).0.last().is_none_or(|before| *before == b'\n');
-    while let Some(at) = memmem::find_iter(rest, START).find(|at| starts_line(rest, *at)) {
-        let (objects, section) = rest.split_at(at);
-        parts.push(objects);
-        let (title, body) = split_line(section);
-        let title = String::from_utf8_lossy(title);
-        let last_line = title.trim_end().replacen("START", "END", 1);
-        let (log, after) = body.split_at(memmem::find(body, last_line.as_bytes()).unwrap_or(body.len()));
-        // kubectl puts its own complaint where a log could not be read.
-        let is_log = !log.starts_with(b"Request log error: ");
-        logs.extend(titled(&title).filter(|_| is_log).map(|source| (source, tail(log))));
-        rest = split_line(after).1;
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
-    parts.push(rest);
-    (parts, logs)
 }
 
-fn split_line(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(memchr::memchr(b'\n', text).map_or(text.len(), |at| at + 1))
+impl LogEnd {
+    /// The last whole lines, with Secret values masked. Tools put kubectl's complaint where a log could not be read.
+    pub fn text(&self) -> Option<Arc<str>> {
+        if self.0.starts_with(b"Request log error: ") || self.0.starts_with(b"Error from server") {
+            return None;
+        }
+        let end = self.0.split_at(self.0.len().saturating_sub(MAX_BYTES)).1;
+        let partial = memchr::memchr(b'\n', end).filter(|_| end.len() == MAX_BYTES).map_or(0, |at| at + 1);
+        let end = end.split_at(partial).1;
+        let masked = Redactor::Any.masked(end);
+        let text = String::from_utf8_lossy(masked.as_deref().unwrap_or(end));
+        let mut scrubber = LogScrubber::default();
+        Some(text.lines().map(|line| scrubber.line(line) + "\n").collect::<String>().into())
+    }
+}
+
+/// Reads from a line that begins with [`START`] to the one that ends that log.
+pub(super) fn read_section(lines: &mut Lines, sink: &mut Sink) -> io::Result<()> {
+    let (title, first_line) = (String::from_utf8_lossy(lines.text()).trim_end().to_owned(), lines.number);
+    let last_line = title.replacen("START", "END", 1);
+    let last_line = memchr::memmem::Finder::new(&last_line);
+    let mut log = LogEnd::default();
+    let end = loop {
+        lines.end_piece();
+        lines.advance()?;
+        let end = last_line.find(lines.text());
+        log.write_all(lines.text().split_at(end.unwrap_or(lines.text().len())).0)?;
+        if end.is_some() || lines.text().is_empty() {
+            break end;
+        }
+    };
+    if let Some((source, text)) = titled(&title).zip(log.text()) {
+        sink(first_line, Piece::Log(source, text))?;
+    }
+    match end {
+        Some(_) => lines.advance(),
+        None => Err(io::Error::other(format!("line {first_line}: the log that starts there is cut off"))),
+    }
 }
 
 fn titled(title: &str) -> Option<LogSource> {
-    let (container, pod) = title.trim_end().strip_prefix(START)?.strip_suffix(" ====")?.split_once(" of pod ")?;
+    let (container, pod) = title.strip_prefix(START)?.strip_suffix(" ====")?.split_once(" of pod ")?;
     let (namespace, pod) = pod.split_once('/')?;
     Some(LogSource { namespace: namespace.into(), pod: pod.into(), container: container.into(), previous: false })
 }

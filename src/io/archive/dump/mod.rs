@@ -1,159 +1,177 @@
-//! Reads what `kubectl get -o yaml`, `kubectl cluster-info dump` and must-gather write.
+//! Reads what `kubectl get`, `kubectl cluster-info dump` and support tools write, as a stream.
 //!
 //! A dump shows what exists, and hardly ever what does not: a kind counts as listed only in the one
-//! case that [`whole_list`] describes.
+//! case that [`layout::whole_list`] describes. Whatever looks like objects and is not read is named.
 
 mod catalog;
+mod contents;
+mod documents;
+mod json;
+mod layout;
+mod lines;
 mod logs;
+mod redaction;
+#[cfg(test)]
+mod tests;
+mod text;
+mod yaml;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::io::{self, BufReader, ErrorKind, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::Timestamp;
-use serde_json::Value;
 
-use super::files::{Visitor, Want};
-use super::{Archive, ArchiveKind};
-use crate::analysis::store::{LogSource, Query, StoreEvent};
-use crate::model::object::{Detail, GroupKind, Object, ObjectKey, items, text, timestamp};
-use crate::model::yaml;
+use self::contents::Contents;
+use self::documents::Documents;
+use super::files::{Visitor, Walk, Want};
+use super::packing::{Allowance, Peeked};
+use super::{Archive, ArchiveKind, recording};
+use crate::analysis::store::Unchecked;
+use crate::model::object::secret::HIDDEN;
+use crate::model::text::count;
 
-/// Past this many, files that could not be read are only counted.
-const MOST_NAMED: usize = 3;
+/// Of objects, and of other documents and items. The largest clusters have a tenth as many.
+const MOST_PIECES: usize = 3_000_000;
+/// Past this many, what was left out is named only under "Not checked".
+const MOST_NOTED: usize = 3;
+/// Past this many, it is only counted.
+const MOST_NAMED: usize = 1000;
 
-pub(super) fn read(name: &str, walk: impl FnOnce(&mut dyn Visitor) -> io::Result<()>) -> io::Result<Archive> {
+const EARLIER: &str = "left out insights-data, which shows earlier states: open one of its archives to see one";
+
+pub(super) fn read(
+    name: &str,
+    allowance: &Allowance,
+    walk: impl FnOnce(Walk) -> io::Result<()>,
+) -> io::Result<Archive> {
+    let name = std::path::Path::new(name).file_name().map_or(name.into(), |name| name.to_string_lossy());
     let mut dump = Dump::default();
-    match walk(&mut dump) {
-        Err(error) if error.kind() != io::ErrorKind::FileTooLarge && !dump.objects.is_empty() => {
-            dump.problems.insert(0, format!("the rest of the archive: {error}"));
+    match walk(Walk { visitor: &mut dump, allowance }) {
+        Err(error) if error.kind() != ErrorKind::FileTooLarge && dump.contents.objects().next().is_some() => {
+            dump.left_out.first.insert(0, (format!("the rest of {name}"), error.to_string()));
         }
         other => other?,
     }
-    dump.finish(name)
-}
-
-pub(super) fn read_one(name: &str, content: &[u8]) -> io::Result<Archive> {
-    let mut dump = Dump::default();
-    dump.add_file(&[name.to_owned()], content);
-    dump.finish(name)
-}
-
-struct DumpedObject {
-    object: Arc<Object>,
-    has_managers: bool,
-}
-
-impl DumpedObject {
-    /// Of two copies the later one counts. A manifest, which has no resourceVersion, loses to any.
-    fn rank(&self) -> (Option<u64>, bool) {
-        (self.object.resource_version.parse().ok(), self.has_managers)
-    }
+    dump.finish(&name)
 }
 
 #[derive(Default)]
 struct Dump {
-    objects: BTreeMap<ObjectKey, DumpedObject>,
-    listed: BTreeSet<(GroupKind, String)>,
-    logs: BTreeMap<LogSource, Arc<str>>,
-    newest: Option<Timestamp>,
-    problems: Vec<String>,
+    contents: Contents,
+    pieces: usize,
+    left_out: LeftOut,
+    /// Tables and descriptions, of which a sosreport has thousands.
+    tables: LeftOut,
+    has_earlier_archives: bool,
+}
+
+#[derive(Default)]
+struct LeftOut {
+    /// The file, which is empty for the one that was opened, and the cause.
+    first: Vec<(String, String)>,
+    more: usize,
+}
+
+impl LeftOut {
+    fn add(&mut self, path: &[String], cause: String) {
+        if self.first.len() < MOST_NAMED {
+            self.first.push((path.join("/"), cause));
+        } else {
+            self.more += 1;
+        }
+    }
+
+    fn count(&self) -> usize {
+        self.first.len() + self.more
+    }
 }
 
 impl Visitor for Dump {
     fn wants(&self, path: &[String]) -> Want {
-        let name = path.last().map(|name| name.to_lowercase()).unwrap_or_default();
-        if logs::gathered(path).is_some() {
+        if layout::is_beside_the_point(path) {
+            Want::Nothing
+        } else if layout::log(path).is_some() {
             Want::Tail(logs::MAX_BYTES as u64)
-        } else if name.starts_with("._") {
-            // macOS's tar stores a file's attributes under its name with this prefix.
-            Want::Nothing
-        } else if name == "logs.txt" || [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) {
-            Want::Whole
         } else {
-            Want::Nothing
+            Want::Whole
         }
     }
 
-    fn visit(&mut self, path: &[String], content: io::Result<Vec<u8>>) {
-        match (content, logs::gathered(path)) {
-            (Err(error), _) => self.problems.push(format!("{}: {error}", path.join("/"))),
-            (Ok(content), Some(source)) if source.previous && content.is_empty() => {}
-            (Ok(content), Some(source)) => drop(self.logs.insert(source, logs::tail(&content))),
-            (Ok(content), None) => self.add_file(path, &content),
+    fn visit(&mut self, path: &[String], content: Peeked) -> io::Result<()> {
+        if layout::is_earlier_archive(path) {
+            self.has_earlier_archives = true;
+        } else if let Some(source) = layout::log(path) {
+            let mut log = logs::LogEnd::default();
+            io::copy(&mut decoded(content), &mut log)?;
+            let text = log.text().filter(|text| !(source.previous && text.is_empty()));
+            self.contents.logs.extend(text.map(|text| (source, text)));
+        } else if recording::starts(content.head()) {
+            return Err(io::Error::other("it is a recording: unpack it, and open it by itself"));
+        } else if path.is_empty() || layout::has_object_ending(path) || content.is_broken() {
+            self.read_objects(path, content)?;
+        } else if text::is_table(content.head()) && layout::is_from_kubectl(path) {
+            self.tables.add(path, text::NO_OBJECTS.to_owned());
+        } else if layout::starts_with_objects(path, &encoding_rs::UTF_8.decode(content.head()).0) {
+            self.read_objects(path, content)?;
+        } else if layout::lacks_its_start(path) {
+            return Err(io::Error::other("sos kept only its end: run sos with --all-logs"));
+        }
+        Ok(())
+    }
+
+    fn leave_out(&mut self, path: &[String], cause: String) {
+        self.left_out.add(path, cause);
+    }
+
+    fn pass_link(&mut self, path: &[String]) {
+        if layout::has_object_ending(path) && !layout::is_beside_the_point(path) {
+            self.leave_out(path, "it is a link that leads out of the folder".to_owned());
         }
     }
 }
 
+/// As UTF-8, from that or from UTF-16 with a byte order mark.
+fn decoded(content: Peeked) -> impl Read {
+    DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true).build(content)
+}
+
 impl Dump {
-    fn add_file(&mut self, path: &[String], content: &[u8]) {
-        let (content, ..) = encoding_rs::UTF_8.decode(content);
-        let (parts, logs) = logs::separate(content.as_bytes());
-        self.logs.extend(logs);
-        if path.len() > 1 && path.last().is_some_and(|name| name == "logs.txt") {
-            return;
-        }
-        for document in parts.into_iter().flat_map(yaml::documents) {
-            match document {
-                Ok(document) => self.add_document(path, &document.value),
-                Err(error) => self.problems.push(format!("{}: {error}", path.join("/"))),
+    fn read_objects(&mut self, path: &[String], content: Peeked) -> io::Result<()> {
+        let mut leave_out = |line, cause| self.left_out.add(path, format!("line {line}: {cause}"));
+        let mut documents = Documents::new(&mut self.contents, path, &mut leave_out);
+        text::read(&mut BufReader::new(decoded(content)), layout::redactor(path), &mut |line, piece| {
+            self.pieces += 1;
+            if self.pieces > MOST_PIECES {
+                let limit = format!("it holds more than {} million objects", MOST_PIECES / 1_000_000);
+                return Err(io::Error::new(ErrorKind::FileTooLarge, format!("{limit}: open a part of it")));
             }
-        }
+            documents.take(line, piece);
+            Ok(())
+        })
     }
 
-    /// Documents that are not Kubernetes objects are passed over: must-gather has many.
-    fn add_document(&mut self, path: &[String], document: &Value) {
-        let (api_version, kind) = (text(&document["apiVersion"]), text(&document["kind"]));
-        let listed = kind.strip_suffix("List").filter(|_| document.get("items").is_some());
-        let members = match (listed, document) {
-            (Some(_), _) => items(&document["items"]),
-            // What `jq .items` leaves of a list.
-            (None, Value::Array(members)) => members,
-            (None, _) => std::slice::from_ref(document),
-        };
-        let item_type = listed.filter(|kind| !kind.is_empty()).map(|kind| (api_version, kind));
-        let added = members.iter().filter(|member| self.add_object(path, member, item_type)).count();
-        if let Some((api_version, kind)) = item_type.filter(|_| added == members.len()) {
-            let kind = GroupKind::of(api_version, kind);
-            self.listed.extend(whole_list(path, &kind, document).map(|namespace| (kind, namespace.to_owned())));
+    fn finish(mut self, name: &str) -> io::Result<Archive> {
+        if self.contents.objects().next().is_none() {
+            return Err(io::Error::other(match self.left_out.first.first().or(self.tables.first.first()) {
+                Some((file, cause)) if file.is_empty() => cause.clone(),
+                Some((file, cause)) => format!("{file}: {cause}"),
+                None if self.has_earlier_archives => EARLIER.to_owned(),
+                None => "it holds no Kubernetes object: --from takes `kubectl get -o yaml` or `-o json` output, \
+                    a folder or an archive of it, or a recording"
+                    .to_owned(),
+            }));
         }
-    }
-
-    /// `item_type` is for the items of a typed list, which do not name their own.
-    fn add_object(&mut self, path: &[String], value: &Value, item_type: Option<(&str, &str)>) -> bool {
-        let own = value["apiVersion"].as_str().zip(value["kind"].as_str());
-        let Some(object_type) = own.or(item_type).filter(|_| value["metadata"]["name"].is_string()) else {
-            return false;
-        };
-        let object = match Object::decode(value.to_string().as_bytes(), Some(object_type), Detail::Full) {
-            Ok(object) => Arc::new(object),
-            Err(error) => {
-                self.problems.push(format!("{}: {}: {error}", path.join("/"), text(&value["metadata"]["name"])));
-                return false;
-            }
-        };
-        self.newest = self.newest.max(newest_time(value, object.kind()));
-        let found = DumpedObject { has_managers: !items(&value["metadata"]["managedFields"]).is_empty(), object };
-        if self.objects.get(&found.object.key).is_none_or(|known| known.rank() < found.rank()) {
-            self.objects.insert(found.object.key.clone(), found);
-        }
-        true
-    }
-
-    fn finish(self, name: &str) -> io::Result<Archive> {
-        if self.objects.is_empty() {
-            let advice = "it holds no Kubernetes object: --from takes `kubectl get -o yaml` or `-o json` output, \
-                a folder or tar.gz of it, or a recording";
-            let prefix = format!("{name}: ");
-            let cause = self.problems.first().map(|problem| problem.strip_prefix(&prefix).unwrap_or(problem));
-            return Err(io::Error::other(cause.unwrap_or(advice)));
-        }
-        let objects = || self.objects.values().map(|found| &found.object);
-        let namespaces: BTreeSet<_> = objects().filter_map(|object| object.namespace()).collect();
-        let at = self.newest.unwrap_or_else(Timestamp::now);
+        self.left_out
+            .first
+            .iter_mut()
+            .filter(|(file, _)| file.is_empty())
+            .for_each(|(file, _)| *file = name.to_owned());
+        let namespaces: BTreeSet<_> = self.contents.objects().filter_map(|object| object.namespace()).collect();
+        let at = self.contents.newest.unwrap_or_else(Timestamp::now);
         Ok(Archive {
             form: ArchiveKind::Dump,
-            context: std::path::Path::new(name).file_name().map_or(name.into(), |name| name.to_string_lossy().into()),
+            context: name.to_owned(),
             namespace: namespaces.first().filter(|_| namespaces.len() == 1).map(|&only| only.to_owned()),
             target: None,
             selector: Default::default(),
@@ -162,76 +180,44 @@ impl Dump {
             files: Vec::new(),
             start: at,
             end: at,
-            events: self.events().into_iter().map(|event| (at, event)).collect(),
+            events: self.contents.events(self.unread()).into_iter().map(|event| (at, event)).collect(),
         })
     }
 
-    fn events(&self) -> Vec<StoreEvent> {
-        let mut queries: BTreeMap<Query, Vec<Arc<Object>>> = BTreeMap::new();
-        queries.extend(
-            self.listed.iter().map(|(kind, namespace)| (Query::new(kind.clone(), Some(namespace)), Vec::new())),
-        );
-        for DumpedObject { object, .. } in self.objects.values() {
-            let within = object.namespace().map(|namespace| Query::new(object.kind().clone(), Some(namespace)));
-            if let Some(list) = within.and_then(|query| queries.get_mut(&query)) {
-                list.push(object.clone());
-            }
-            queries.entry(Query::new(object.kind().clone(), None)).or_default().push(object.clone());
+    fn unread(&self) -> Vec<Unchecked> {
+        let entry = |what: String, cause: &str| Unchecked { what, why: format!("unreadable: {cause}") };
+        let mut unread: Vec<_> = self.left_out.first.iter().map(|(file, cause)| entry(file.clone(), cause)).collect();
+        if self.left_out.more > 0 {
+            unread.push(entry(count(self.left_out.more, "more part"), "too many to name"));
         }
-        let mut events =
-            vec![StoreEvent::Catalog(Arc::new(catalog::infer(self.objects.values().map(|found| &*found.object))))];
-        for (query, objects) in queries {
-            events.push(StoreEvent::Page { query: query.clone(), objects, first: true });
-            events.extend(query.namespace.is_some().then_some(StoreEvent::Listed { query }));
+        if let Some((file, cause)) = self.tables.first.first() {
+            unread.push(entry(format!("{} such as {file}", count(self.tables.count(), "file")), cause));
         }
-        let log = |(source, text): (&LogSource, &Arc<str>)| StoreEvent::LogText {
-            source: source.clone(),
-            text: text.clone(),
-            first: true,
-        };
-        events.extend(self.logs.iter().map(log));
-        events
+        unread
     }
 
     fn notes(&self) -> Vec<String> {
-        let mut notes: Vec<_> =
-            self.problems.iter().take(MOST_NAMED).map(|problem| format!("left out {problem}")).collect();
-        if let Some(more @ 1..) = self.problems.len().checked_sub(MOST_NAMED) {
-            notes.push(format!("left out {more} more parts that could not be read"));
+        let noted = self.left_out.first.iter().take(MOST_NOTED);
+        let mut notes: Vec<_> = noted.map(|(file, cause)| format!("left out {file}: {cause}")).collect();
+        if let Some(more @ 1..) = self.left_out.count().checked_sub(MOST_NOTED) {
+            notes.push(format!(
+                "left out {} that could not be read: `why --explain` lists them",
+                count(more, "more part")
+            ));
         }
-        if !self.objects.values().any(|found| found.has_managers) {
+        if let Some((file, cause)) = self.tables.first.first() {
+            notes.push(format!("left out {} such as {file}: {cause}", count(self.tables.count(), "file")));
+        }
+        if self.has_earlier_archives {
+            notes.push(EARLIER.to_owned());
+        }
+        if !self.contents.redacted.is_empty() {
+            notes.push(format!("some values in the dump were redacted: they show as {HIDDEN}, and count as unknown"));
+        }
+        if !self.contents.has_managers() {
             let advice = "dump with `kubectl get --show-managed-fields`";
             notes.push(format!("the dump has no managedFields, so it cannot tell who set a field: {advice}"));
         }
         notes
     }
-}
-
-/// The namespace whose every object of the kind this typed list holds. `cluster-info dump` writes such lists as
-/// `NAMESPACE/KINDs.json`, and must-gather as `namespaces/NAMESPACE/GROUP/KINDs.yaml`. `kubectl get` writes only
-/// untyped lists, which may have been filtered.
-fn whole_list<'a>(path: &'a [String], kind: &GroupKind, list: &Value) -> Option<&'a str> {
-    let (namespace, file) = match path {
-        [.., top, namespace, _, file] if top == "namespaces" => (namespace, file),
-        [.., namespace, file] if !items(&list["items"]).is_empty() => (namespace, file),
-        _ => return None,
-    };
-    let is_named = file.split('.').next()?.replace('-', "") == catalog::plural_of(&kind.kind);
-    let is_within = items(&list["items"]).iter().all(|item| item["metadata"]["namespace"] == **namespace);
-    (is_named && is_within && text(&list["metadata"]["continue"]).is_empty()).then_some(namespace)
-}
-
-/// The latest moment that an object is known to have seen. Other times in it, such as a deadline, may lie ahead.
-fn newest_time(object: &Value, kind: &GroupKind) -> Option<Timestamp> {
-    let metadata = &object["metadata"];
-    let writes = items(&metadata["managedFields"]).iter().map(|entry| &entry["time"]);
-    let conditions = items(&object["status"]["conditions"]).iter().filter(|_| kind.is_built_in());
-    let transitions =
-        conditions.flat_map(|condition| [&condition["lastTransitionTime"], &condition["lastHeartbeatTime"]]);
-    let own = match &*kind.kind {
-        "Event" if kind.is_built_in() => vec![&object["lastTimestamp"], &object["series"]["lastObservedTime"]],
-        "Lease" if kind.is_built_in() => vec![&object["spec"]["renewTime"]],
-        _ => Vec::new(),
-    };
-    writes.chain(transitions).chain(own).chain([&metadata["creationTimestamp"]]).filter_map(timestamp).max()
 }

@@ -27,7 +27,7 @@ const VERSION: u32 = 2;
 
 /// Whether a file with these first bytes is a recording, of any version.
 pub(super) fn starts(head: &[u8]) -> bool {
-    let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let first_line = head.split(|byte| matches!(byte, b'\n' | 0)).next().unwrap_or_default();
     memchr::memmem::find(first_line, FORMAT.as_bytes()).is_some()
 }
 

@@ -6,8 +6,7 @@ use jiff::Timestamp;
 
 use super::{Header, Milestone, RecordedLine, Stamp, VERSION};
 use crate::analysis::store::StoreEvent;
-use crate::io::archive::files::MAX_FILE;
-use crate::io::archive::{Archive, ArchiveKind};
+use crate::io::archive::{Archive, ArchiveKind, MAX_PIECE};
 use crate::model::object::ObjectKey;
 
 pub fn read(content: impl Read) -> io::Result<Archive> {
@@ -78,10 +77,10 @@ fn header(line: &[u8]) -> io::Result<Header> {
 /// The next whole line. A cut or broken stream has no more of them; one past the limits is an error.
 fn next_line(content: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut line = Vec::new();
-    match content.take(MAX_FILE).read_until(b'\n', &mut line) {
+    match content.take(MAX_PIECE).read_until(b'\n', &mut line) {
         Ok(_) if line.ends_with(b"\n") => Ok(Some(line)),
-        Ok(length) if length as u64 == MAX_FILE => {
-            Err(io::Error::other(format!("a line is longer than {} MiB", MAX_FILE >> 20)))
+        Ok(length) if length as u64 == MAX_PIECE => {
+            Err(io::Error::other(format!("a line is longer than {} MiB", MAX_PIECE >> 20)))
         }
         Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(error),
         Ok(_) | Err(_) => Ok(None),

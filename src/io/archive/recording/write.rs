@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{FORMAT, Header, Masked, Milestone, RecordedLine, Stamp, StoredEvent, VERSION};
 use crate::analysis::store::StoreEvent;
-use crate::io::archive::files::MAX_UNPACKED;
+use crate::io::archive::packing::MAX_UNPACKED;
 
 /// Even at the server's 3 MiB limit for an object, a line of these stays far below what a reader takes.
 const OBJECTS_PER_LINE: usize = 32;
