@@ -26,6 +26,11 @@ const HELM_RECORD: &str = "sh.helm.release.v1.";
 /// Selects the Secrets that are no Helm records.
 pub const NO_RECORDS: &str = "owner!=helm";
 
+/// Selects a part of all Secrets that is likely to have the one of this name, and not Helm's whole history.
+pub fn likely_selector(name: &str) -> &'static str {
+    if name.starts_with(HELM_RECORD) { "owner=helm,status=deployed" } else { NO_RECORDS }
+}
+
 /// Parts of the keys of annotations that hold a copy of their object.
 const COPIES: &[&str] = &["last-applied", "last-handled", "/applied", "/original", "token-secret.value"];
 

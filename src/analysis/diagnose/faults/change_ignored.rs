@@ -35,15 +35,18 @@ impl Rule for ChangeIgnored {
                     pending](desired-sources.md#when-nothing-is-stored). It counts at once if the operator says that \
                     it has handled the spec, and otherwise after 2 minutes. If some children have the new image, it \
                     counts after 10 minutes.",
-                "A `replicas` that is above the `maxReplicas` beside it. Not with `-A`.",
-                "A ConfigMap that changed after a Pod read it, 10 minutes later. Not with `-A`.",
+                "A `replicas` that is above the `maxReplicas` beside it.",
+                "A ConfigMap that changed after a Pod read it, 10 minutes later.",
             ],
         }
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
         let capped = context.looked_into("maxReplicas").filter_map(|resource| capped(context, resource));
-        let stale = context.asked_resource().and_then(|resource| stale_settings(context, resource));
+        let stale = context
+            .resources()
+            .filter(|resource| context.scope.target().is_none_or(|asked| *asked == resource.key))
+            .filter_map(|resource| stale_settings(context, resource));
         context.resources().filter_map(|resource| finding(context, resource)).chain(capped).chain(stale).collect()
     }
 }
@@ -115,9 +118,16 @@ fn capped(context: &Context, resource: &Object) -> Option<Finding> {
 
 /// A container reads a variable, or a file that is mounted by its `subPath`, only when it starts.
 fn stale_settings(context: &Context, resource: &Object) -> Option<Finding> {
-    let asked = last_write(context, resource, "spec").filter(|_| resource.generation > Some(1))?;
-    let own = || context.descendants(&resource.key);
-    let mut settings = own().filter(|member| member.kind().is("", "ConfigMap"));
+    let own = || {
+        facts::near_below(context, &resource.key)
+            .filter(|member| member.link.is_descent())
+            .filter_map(|member| member.lookup.object())
+    };
+    let mut settings = own().filter(|member| member.kind().is("", "ConfigMap")).peekable();
+    if resource.generation <= Some(1) || settings.peek().is_none() {
+        return None;
+    }
+    let asked = last_write(context, resource, "spec")?;
     let (map, pod) = settings.find_map(|map| {
         let changed = last_write(context, map, "data")
             .filter(|changed| *changed >= asked && asked.duration_until(*changed) < BUSY_CONTROLLER)?;

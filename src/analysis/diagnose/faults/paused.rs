@@ -35,11 +35,10 @@ impl Rule for Paused {
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
         let mut findings = Vec::new();
-        // Looking for a switch takes a parse, so in a survey only what shows trouble is looked at.
-        let is_narrow = context.objects.len() <= 200;
+
         for object in &context.objects {
             let is_controlled = !object.kind().is_built_in() || object.kind().is("apps", "Deployment");
-            if !is_controlled || !(is_narrow || object.health.is_troubled()) {
+            if !is_controlled {
                 continue;
             }
             let switches = facts::switches(context, object);

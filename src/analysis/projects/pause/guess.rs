@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::Switch;
 use crate::model::fields::FieldPath;
 use crate::model::object::Object;
+use crate::model::text::Pattern;
 
 /// The names, without punctuation or case, that other operators give to a switch.
 const USUAL: &[(&str, &[&str])] = &[
@@ -31,6 +32,10 @@ const USUAL: &[(&str, &[&str])] = &[
     ("reconciliationloop", &["disabled"]),
     ("managementstate", &["unmanaged"]),
 ];
+
+/// Any of them as a key in JSON.
+pub(super) static SOUNDS_USUAL: Pattern =
+    Pattern::new(r#"(?i)(?:paus|suspend|reconcil|un.?managed|management)[\w.-]*"\s*:"#);
 
 /// Those that seem to be on.
 pub(super) fn in_object(object: &Object, value: &Value) -> Vec<Switch> {

@@ -113,6 +113,11 @@ pub fn is_known_key(path: &FieldPath) -> bool {
         && rules.any(|rule| rule.path.root() == "metadata" && rule.path.fields().is_some_and(is_it))
 }
 
+/// A quick test: if it fails, [`paused_by`] finds nothing.
+pub fn may_be_paused(object: &Object) -> bool {
+    about(object.kind()).any(|(_, entry)| !entry.pause.is_empty()) || guess::SOUNDS_USUAL.is_in(object.json())
+}
+
 /// The switches that hold up an object's own controller, or seem to. It parses the object, so ask only about those of
 /// interest.
 pub fn paused_by(object: &Object) -> Vec<Switch> {

@@ -14,7 +14,6 @@ use crate::analysis::desired::spec;
 use crate::analysis::diagnose::evidence::{Channel, Sighting, liveness};
 use crate::analysis::diagnose::facts::{BUSY_CONTROLLER, PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule, unexplained};
-use crate::analysis::diagnose::trail::pod::Logs;
 use crate::analysis::diagnose::trail::references::Dependency;
 use crate::analysis::diagnose::trail::{pod, references};
 use crate::analysis::diagnose::{Context, facts, words};
@@ -107,7 +106,7 @@ fn built_in(context: &Context, object: &Object) -> Finding {
     let severity = if facts::is_of_interest(context, object) { Severity::Warning } else { Severity::Info };
     let said = words::status(object);
     let (summary, next) = if object.kind().is_pod() && facts::is_broken(context, object) {
-        let account = pod::account(context, object, Logs::Read);
+        let account = pod::account(context, object);
         (words::capitalised(account.trouble), account.remedy)
     } else {
         let next = "Remove the cause that it names, or take back the change that it cannot carry out.";
