@@ -1,12 +1,14 @@
 //! What a pass of reasoning wanted, for a driver to fetch.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{FeedState, LogSource, Origin, Query, QueryFilter, Question, QuestionId, Store};
-use crate::model::object::GroupKind;
+use crate::model::object::{Detail, GroupKind, secret};
 
-/// Past this many objects of one kind and namespace, one list is cheaper than a request for each.
-const MOST_BY_NAME: usize = 12;
+/// Past this many requests for one kind, one list is cheaper.
+const MOST_REQUESTS: usize = 12;
+/// What is wanted in no more namespaces than this is never read from the whole cluster.
+const MOST_NAMESPACES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
@@ -65,6 +67,10 @@ impl Needs {
 
     /// Replaces each query that a wider one will answer, unless the wider one has failed.
     pub(super) fn coalesced(self, store: &Store) -> Self {
+        self.within_namespaces(store).across_namespaces(store)
+    }
+
+    fn within_namespaces(self, store: &Store) -> Self {
         let viable =
             |query: &Query| !store.feed(query).is_some_and(|feed| matches!(feed.state(), FeedState::Failed(_)));
         let mut by_name: HashMap<Query, usize> = HashMap::new();
@@ -72,18 +78,13 @@ impl Needs {
             *by_name.entry(Query { filter: QueryFilter::All, ..query.clone() }).or_default() += 1;
         }
         // CRDs are too large to fetch unasked.
-        by_name.retain(|query, count| *count > MOST_BY_NAME && query.kind != GroupKind::crd());
+        by_name.retain(|query, count| *count > MOST_REQUESTS && query.kind != GroupKind::crd());
         let lists = self.queries.iter().map(|(query, _)| query).filter(|query| query.filter == QueryFilter::All);
         let mut wide: HashMap<&GroupKind, Vec<&Query>> = HashMap::new();
         for query in lists.chain(by_name.keys()).filter(|query| viable(query)) {
             wide.entry(&query.kind).or_default().push(query);
         }
-        let mut needs = Self {
-            awaited: self.awaited.clone(),
-            questions: self.questions.clone(),
-            logs: self.logs.clone(),
-            ..Self::default()
-        };
+        let mut needs = self.without_queries();
         // A failed list stays wanted, so that it is tried again and not asked for anew.
         by_name.keys().filter(|query| !viable(query)).for_each(|query| needs.add(query, Pace::Sweep));
         for (query, pace) in &self.queries {
@@ -97,4 +98,45 @@ impl Needs {
         }
         needs
     }
+
+    fn across_namespaces(self, store: &Store) -> Self {
+        let mut alike: HashMap<Query, (usize, HashSet<_>)> = HashMap::new();
+        for (query, _) in self.queries.iter().filter(|(query, _)| query.namespace.is_some()) {
+            let (requests, namespaces) = alike.entry(everywhere(query)).or_default();
+            *requests += 1;
+            namespaces.insert(&query.namespace);
+        }
+        alike.retain(|_, (requests, namespaces)| *requests > MOST_REQUESTS && namespaces.len() > MOST_NAMESPACES);
+        let mut needs = self.without_queries();
+        for (query, pace) in &self.queries {
+            let wide = everywhere(query);
+            let mut is_replaced = false;
+            if alike.contains_key(&wide) && self.awaited.as_ref() != Some(query) {
+                needs.add(&wide, *pace);
+                // Once the list has failed or is whole, what is still asked for is what it does not answer.
+                is_replaced = store.feed(&wide).is_none_or(|feed| *feed.state() == FeedState::Listing);
+            }
+            if !is_replaced || store.feed(query).is_some_and(|feed| feed.is_whole()) {
+                needs.add(query, *pace);
+            }
+        }
+        needs
+    }
+
+    fn without_queries(&self) -> Self {
+        let (awaited, questions, logs) = (self.awaited.clone(), self.questions.clone(), self.logs.clone());
+        Self { awaited, questions, logs, ..Self::default() }
+    }
+}
+
+/// The list that stands for a query and its like in all namespaces.
+fn everywhere(query: &Query) -> Query {
+    let filter = match &query.filter {
+        QueryFilter::Name(name) if query.kind.is("", "Secret") && query.detail == Detail::Full => {
+            QueryFilter::Labels(secret::likely_selector(name).parse().unwrap_or_default())
+        }
+        QueryFilter::Name(_) => QueryFilter::All,
+        other => other.clone(),
+    };
+    Query { namespace: None, filter, ..query.clone() }
 }

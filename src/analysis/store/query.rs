@@ -46,7 +46,17 @@ impl Query {
     }
 
     pub fn one(key: &ObjectKey) -> Self {
-        Self { filter: QueryFilter::Name(key.name.clone()), ..Self::new(key.kind.clone(), key.namespace.as_deref()) }
+        Self {
+            namespace: key.namespace.clone(),
+            filter: QueryFilter::Name(key.name.clone()),
+            ..Self::new(key.kind.clone(), None)
+        }
+    }
+
+    /// The one object that the query names, if it names one.
+    pub(super) fn key(&self) -> Option<ObjectKey> {
+        let QueryFilter::Name(name) = &self.filter else { return None };
+        Some(ObjectKey { kind: self.kind.clone(), namespace: self.namespace.clone(), name: name.clone() })
     }
 
     /// All CRDs, without their schemas.

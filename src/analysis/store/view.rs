@@ -277,11 +277,13 @@ impl<'a> View<'a> {
     }
 
     fn read_feeds(&self, query: &Query, pace: Pace) -> Listing {
-        let covering = self.store.feeds_of(&query.kind).filter(|(held, feed)| feed.is_whole() && held.covers(query));
         let is_recorded = !self.notes().doubts_sifted;
-        let covering = covering.filter(|(held, _)| self.store.sifting.answers(held, query, is_recorded));
-        let best = covering.max_by_key(|(held, feed)| {
-            (*feed.state() == FeedState::Live, held.filter == QueryFilter::All, held.namespace.is_none(), held.detail)
+        let answering = self.store.feeds_of(&query.kind).filter(|(held, feed)| {
+            feed.is_whole() && answers(held, feed, query) && self.store.sifting.answers(held, query, is_recorded)
+        });
+        let best = answering.max_by_key(|(held, feed)| {
+            let breadth = (held.filter == QueryFilter::All, held.namespace.is_none(), held.detail);
+            (*feed.state() == FeedState::Live, held.covers(query), breadth)
         });
         if let Some((held, feed)) = best {
             self.notes().needs.add(held, pace);
@@ -310,17 +312,28 @@ impl<'a> View<'a> {
     }
 }
 
+/// Beside a list that covers a query for one object, so does any that has the object, and a list of metadata that lacks it.
+fn answers(held: &Query, feed: &Feed, query: &Query) -> bool {
+    if held.covers(query) {
+        return true;
+    }
+    match query.key().filter(|key| key.namespace.is_some() && held.version == query.version) {
+        Some(key) if feed.get(&key).is_some() => held.detail >= query.detail,
+        Some(_) => held.covers(&query.clone().metadata()),
+        None => false,
+    }
+}
+
 fn select(query: &Query, held: &Query, feed: &Feed) -> Vec<Arc<Object>> {
-    match &query.filter {
-        QueryFilter::Name(name)
+    match query.key() {
+        Some(key)
             if query.namespace.is_some() || feed.objects(None).next().is_none_or(|any| any.namespace().is_none()) =>
         {
-            let key = ObjectKey { kind: query.kind.clone(), namespace: query.namespace.clone(), name: name.clone() };
             feed.get(&key).into_iter().cloned().collect()
         }
-        filter => {
+        _ => {
             let objects = feed.objects(query.namespace.as_ref());
-            objects.filter(|object| *filter == held.filter || query.passes(object)).cloned().collect()
+            objects.filter(|object| query.filter == held.filter || query.passes(object)).cloned().collect()
         }
     }
 }

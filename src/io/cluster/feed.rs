@@ -12,7 +12,7 @@ use super::driver::{Outbox, SWEEP, Upkeep};
 use super::list::{Listed, Route};
 use super::split::MAX_ITEM;
 use super::watch_batching::WatchBatching;
-use crate::analysis::store::{Failure, FailureKind, Pace, Query, StoreEvent};
+use crate::analysis::store::{Failure, FailureKind, Pace, Query, QueryFilter, StoreEvent};
 use crate::model::object::{Detail, GroupKind, text};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -21,6 +21,8 @@ const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 /// grace period is on a dead connection.
 const WATCH_SECONDS: u64 = 20;
 const GRACE: Duration = Duration::from_secs(5);
+/// Most kinds have no object in the whole cluster, and seldom get one.
+const SWEEP_OF_UNUSED: Duration = Duration::from_secs(75);
 
 enum FeedPhase {
     List,
@@ -37,11 +39,13 @@ pub(super) async fn run(cluster: Cluster, query: Query, is_awaited: bool, mut up
         cluster.peek(&query, &out).await;
     }
     let mut step = FeedPhase::List;
-    let mut failures = 0u32;
+    let (mut failures, mut sweep) = (0u32, SWEEP);
     loop {
         let outcome = match step {
             FeedPhase::List => match cluster.in_turn(cluster.list(&query, &out)).await {
-                Ok(Listed { route, resource_version: Some(from) }) => {
+                Ok(Listed { route, resource_version: Some(from), is_empty }) => {
+                    let is_unused = is_empty && query.namespace.is_none() && query.filter == QueryFilter::All;
+                    sweep = if is_unused { SWEEP_OF_UNUSED } else { SWEEP };
                     Ok(FeedPhase::Watch { route, from, proven: false })
                 }
                 Ok(_) => Ok(rest(&mut upkeep, SWEEP / 5).await),
@@ -49,7 +53,7 @@ pub(super) async fn run(cluster: Cluster, query: Query, is_awaited: bool, mut up
             },
             FeedPhase::Watch { route, from, proven } => {
                 let mut watch = Watch { route, from, proven, stale: failures > 0 };
-                if upkeep.pace() != Some(Pace::Watch) && !upkeep.until_watched(SWEEP).await {
+                if upkeep.pace() != Some(Pace::Watch) && !upkeep.until_watched(sweep).await {
                     failures = 0;
                     step = FeedPhase::List;
                     continue;

@@ -49,6 +49,7 @@ impl Route {
 pub(super) struct Listed {
     pub route: Route,
     pub resource_version: Option<String>,
+    pub is_empty: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,7 +83,7 @@ impl Cluster {
         };
         let request = route.request().with("limit", "50");
         // Whatever is wrong, the list itself will tell.
-        tokio::time::timeout(Duration::from_secs(1), self.page(&route, &request, &mut true, out)).await.ok();
+        tokio::time::timeout(Duration::from_secs(1), self.page(&route, &request, &mut 0, out)).await.ok();
     }
 
     pub(super) async fn list(&self, query: &Query, out: &Outbox) -> Result<Listed, Failure> {
@@ -91,9 +92,9 @@ impl Cluster {
         let mut first_failure = None;
         for route in self.routes(query) {
             match self.list_version(&route, out).await {
-                Ok(resource_version) => {
+                Ok(listed) => {
                     out.send(StoreEvent::Listed { query: query.clone() }).await;
-                    return Ok(Listed { route, resource_version });
+                    return Ok(listed);
                 }
                 Err(failure)
                     if matches!(failure.kind, FailureKind::Broken | FailureKind::Slow | FailureKind::NotFound) =>
@@ -106,11 +107,12 @@ impl Cluster {
         Err(first_failure.unwrap_or_else(gone))
     }
 
-    async fn list_version(&self, route: &Route, out: &Outbox) -> Result<Option<String>, Failure> {
+    async fn list_version(&self, route: &Route, out: &Outbox) -> Result<Listed, Failure> {
         let listed = match &route.query.filter {
             QueryFilter::Name(name) => match self.pages(route, Reading::Consistent, out).await {
                 Err(failure) if failure.kind == FailureKind::Forbidden || failure.code == Some(405) => {
-                    return self.get_alone(route, name, out).await.map(|()| None);
+                    self.get_alone(route, name, out).await?;
+                    return Ok(Listed { route: route.clone(), resource_version: None, is_empty: false });
                 }
                 listed => listed,
             },
@@ -123,7 +125,9 @@ impl Cluster {
                 listed => listed,
             },
         };
-        listed.map(|version| Some(version).filter(|version| !version.is_empty() && route.resource.allows("watch")))
+        let (version, count) = listed?;
+        let resource_version = Some(version).filter(|version| !version.is_empty() && route.resource.allows("watch"));
+        Ok(Listed { route: route.clone(), resource_version, is_empty: count == 0 })
     }
 
     /// For a user who may get an object but not list it.
@@ -138,29 +142,30 @@ impl Cluster {
         Ok(())
     }
 
-    async fn pages(&self, route: &Route, reading: Reading, out: &Outbox) -> Result<String, Failure> {
+    /// Gives the resourceVersion of the list, and how many objects it has.
+    async fn pages(&self, route: &Route, reading: Reading, out: &Outbox) -> Result<(String, usize), Failure> {
         let mut all = route.request().with("limit", "500");
         if route.query.detail == Detail::Metadata {
             all = all.accepting(METADATA_LIST);
         }
         let mut request =
             if reading == Reading::Cached { all.clone().with("resourceVersion", "0") } else { all.clone() };
-        let mut first = true;
+        let mut count = 0;
         loop {
-            let metadata = self.page(route, &request, &mut first, out).await?;
+            let metadata = self.page(route, &request, &mut count, out).await?;
             match text(&metadata["continue"]) {
-                "" => return Ok(text(&metadata["resourceVersion"]).to_owned()),
+                "" => return Ok((text(&metadata["resourceVersion"]).to_owned(), count)),
                 token => request = all.clone().with("continue", token),
             }
         }
     }
 
-    /// Passes on one answer's objects as they arrive, and gives the list's metadata.
+    /// Passes on one answer's objects as they arrive, adds them to `count`, and gives the list's metadata.
     async fn page(
         &self,
         route: &Route,
         request: &HttpRequest,
-        first: &mut bool,
+        count: &mut usize,
         out: &Outbox,
     ) -> Result<Value, Failure> {
         let mut response = self.send(request).await?;
@@ -171,8 +176,10 @@ impl Cluster {
                 splitter.feed(chunk, |item| decoded.push(route.decode(item)))?;
             }
             if chunk.is_none() || decoded.len() >= BATCH {
-                let objects = decoded.drain(..).collect::<Result<_, _>>()?;
-                out.send(StoreEvent::Page { query: route.query.clone(), objects, first: std::mem::take(first) }).await;
+                let objects = decoded.drain(..).collect::<Result<Vec<_>, _>>()?;
+                let first = *count == 0;
+                *count += objects.len();
+                out.send(StoreEvent::Page { query: route.query.clone(), objects, first }).await;
             }
             if chunk.is_none() {
                 return Ok(splitter.finish()?.get_mut("metadata").map(Value::take).unwrap_or_default());
