@@ -49,8 +49,8 @@ impl Event {
 
 #[derive(Clone, Debug, Default)]
 pub struct Events {
-    /// By kind and name, since many events leave out the apiVersion. Oldest first.
-    by_object: HashMap<(Name, Name), Vec<Arc<Event>>>,
+    /// By kind and name, since many events leave out the apiVersion: within its namespace, and with none. Oldest first.
+    by_object: HashMap<(Name, Name, Option<Name>), Vec<Arc<Event>>>,
     pub gap: Option<Gap>,
 }
 
@@ -72,23 +72,24 @@ impl Events {
         all.sort_by_key(|event| event.last);
         let mut events = Self { gap: listing.gap, ..Self::default() };
         for event in all {
-            events.by_object.entry((event.about.kind.clone(), event.about.name.clone())).or_default().push(event);
+            let ObjectRef { kind, name, namespace, .. } = &event.about;
+            for namespace in namespace.iter().cloned().map(Some).chain([None]) {
+                events.by_object.entry((kind.clone(), name.clone(), namespace)).or_default().push(event.clone());
+            }
         }
         events
     }
 
     /// In no particular order.
     pub fn all(&self) -> impl Iterator<Item = &Arc<Event>> {
-        self.by_object.values().flatten()
+        self.by_object.iter().filter(|((.., namespace), _)| namespace.is_none()).flat_map(|(_, events)| events)
     }
 
     /// The events about whatever has stood at a place, oldest first.
     pub fn at(&self, key: &ObjectKey) -> impl Iterator<Item = &Arc<Event>> {
-        let events = self.by_object.get(&(key.kind.kind.clone(), key.name.clone())).into_iter().flatten();
-        events.filter(|event| {
-            (key.namespace.is_none() || event.about.namespace == key.namespace)
-                && (event.about.api_version.is_empty() || event.about.key().kind == key.kind)
-        })
+        let events =
+            self.by_object.get(&(key.kind.kind.clone(), key.name.clone(), key.namespace.clone())).into_iter().flatten();
+        events.filter(|event| event.about.api_version.is_empty() || event.about.key().kind == key.kind)
     }
 
     /// The events about this very object, and not about an earlier one of its name.

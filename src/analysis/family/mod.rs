@@ -64,6 +64,8 @@ pub struct Member {
     pub lookup: Lookup,
     pub link: Link,
     pub depth: usize,
+    /// How many members stand below it.
+    span: usize,
     /// A second place of a member that has several owners, or closes a cycle. Nothing is below it.
     pub repeat: bool,
     pub needed_by: Vec<Need>,
@@ -99,9 +101,18 @@ impl Family {
 
     /// The members that stand below the one at a place, whether it owns them or needs them.
     pub fn below(&self, place: usize) -> impl Iterator<Item = &Member> + Clone {
-        let rest = self.members.get(place..).and_then(<[Member]>::split_first);
-        let (depth, rest) = rest.map_or((0, &[][..]), |(own, rest)| (own.depth, rest));
-        rest.iter().take_while(move |member| member.depth > depth)
+        self.within(place, usize::MAX)
+    }
+
+    /// As [`Self::below`], down to so many levels.
+    pub fn within(&self, place: usize, levels: usize) -> impl Iterator<Item = &Member> + Clone {
+        let (depth, end) = self.members.get(place).map_or((0, 0), |own| (own.depth, place + own.span));
+        let mut next = place + 1;
+        std::iter::from_fn(move || {
+            let member = self.members.get(next).filter(|_| next <= end)?;
+            next += if member.depth - depth < levels { 1 } else { 1 + member.span };
+            Some(member)
+        })
     }
 
     /// A member and those that it stands below, each with its place, from the root down.
@@ -153,8 +164,15 @@ struct Growth {
 
 impl Growth {
     fn new(root: &ObjectKey, lookup: Lookup) -> Self {
-        let member =
-            Member { key: root.clone(), lookup, link: Link::Root, depth: 0, repeat: false, needed_by: Vec::new() };
+        let member = Member {
+            key: root.clone(),
+            lookup,
+            link: Link::Root,
+            depth: 0,
+            span: 0,
+            repeat: false,
+            needed_by: Vec::new(),
+        };
         Self { members: vec![(member, Vec::new())], places: [(root.clone(), 0)].into() }
     }
 
@@ -165,7 +183,7 @@ impl Growth {
             children.push(place);
             parent.depth + 1
         });
-        self.members.push((Member { key, lookup, link, depth, repeat, needed_by: Vec::new() }, Vec::new()));
+        self.members.push((Member { key, lookup, link, depth, span: 0, repeat, needed_by: Vec::new() }, Vec::new()));
         place
     }
 
@@ -175,7 +193,15 @@ impl Growth {
         Some((member.lookup.object()?.clone(), member.link.clone()))
     }
 
-    fn finish(self, root: &ObjectKey) -> Family {
+    fn finish(mut self, root: &ObjectKey) -> Family {
+        // A member was added after the one above it.
+        let mut spans = vec![0; self.members.len()];
+        for (place, (member, children)) in self.members.iter_mut().enumerate().rev() {
+            member.span = children.iter().filter_map(|child| spans.get(*child)).map(|span| span + 1).sum();
+            if let Some(span) = spans.get_mut(place) {
+                *span = member.span;
+            }
+        }
         let mut slots: Vec<_> = self.members.into_iter().map(Some).collect();
         let (mut members, mut stack) = (Vec::with_capacity(slots.len()), vec![0]);
         while let Some((member, children)) = stack.pop().and_then(|place| slots.get_mut(place)?.take()) {

@@ -34,6 +34,11 @@ const CLUSTER_WIDE: &[&str] = &[
     "ValidatingWebhookConfiguration",
 ];
 
+/// A child with more owners than this is common ground, which ties none of them to another.
+const MOST_OWNERS: usize = 8;
+/// More objects than this are not indexed until all have arrived.
+const FEW: usize = 500;
+
 type Bindings = HashMap<(Name, Name), Vec<Arc<Object>>>;
 
 pub struct OwnerIndex {
@@ -45,10 +50,13 @@ pub struct OwnerIndex {
     marked: HashMap<String, Vec<(Arc<Object>, ParentClaim)>>,
     custom_by_name: OnceCell<HashMap<Name, Vec<Arc<Object>>>>,
     bindings: RefCell<HashMap<Option<Name>, Bindings>>,
+    /// The root above each parent that was climbed through.
+    tops: RefCell<HashMap<ObjectKey, ObjectKey>>,
 }
 
 impl OwnerIndex {
-    /// Looks through every kind in a namespace, or in the whole cluster.
+    /// Looks through every kind in a namespace, or in the whole cluster. For all families of a large one, it finds
+    /// nothing until all has arrived.
     pub fn survey(view: &View, namespace: Option<&str>, reach: Reach) -> Self {
         let mut kinds: Vec<_> =
             view.catalog().resources().iter().filter(|kind| may_be_child(kind, namespace)).collect();
@@ -62,11 +70,15 @@ impl OwnerIndex {
             marked: HashMap::new(),
             custom_by_name: OnceCell::new(),
             bindings: RefCell::default(),
+            tops: RefCell::default(),
         };
         for resource in kinds {
             let query = index.query(&resource.kind);
             let watched = query.detail == Detail::Full && (is_usual(&resource.kind) || !resource.kind.is_built_in());
             index.objects.extend(if watched { view.list(query) } else { view.sweep(query) }.objects);
+        }
+        if reach == Reach::AllFamilies && view.is_loading() && index.objects.len() > FEW {
+            index.objects.clear();
         }
         index.objects.sort_by(|a, b| {
             (&a.kind().kind, &a.key.namespace, &a.key.name).cmp(&(&b.kind().kind, &b.key.namespace, &b.key.name))
@@ -113,9 +125,7 @@ impl OwnerIndex {
 
     /// Where an ownerReference points, and what stands there. Another object of that name does not count.
     pub fn owner(&self, view: &View, child: &Object, owner: &Owner) -> (ObjectKey, Lookup) {
-        let kind = owner.group_kind();
-        let namespaced = view.catalog().get(&kind).is_none_or(|resource| resource.namespaced);
-        let key = ObjectKey::new(kind, child.namespace().filter(|_| namespaced), &owner.name);
+        let key = owner_key(view, child, owner);
         match self.fetch(view, &key) {
             Lookup::Found(found) if found.uid != owner.uid && !found.uid.is_empty() => (key, Lookup::Absent),
             lookup => (key, lookup),
@@ -124,14 +134,19 @@ impl OwnerIndex {
 
     /// The root of the family that an object belongs to.
     pub fn top(&self, view: &View, key: &ObjectKey) -> ObjectKey {
-        let (mut top, mut seen) = (key.clone(), HashSet::from([key.clone()]));
+        let (mut top, mut seen, mut tops) = (key.clone(), HashSet::new(), self.tops.borrow_mut());
         while let Some(parent) = self.fetch(view, &top).found().and_then(|object| self.parent(view, &object)) {
+            if let Some(known) = tops.get(&parent) {
+                top = known.clone();
+                break;
+            }
             if !seen.insert(parent.clone()) {
                 // A cycle has no top.
                 return key.clone();
             }
             top = parent;
         }
+        tops.extend(seen.into_iter().map(|parent| (parent, top.clone())));
         top
     }
 
@@ -203,9 +218,10 @@ impl OwnerIndex {
                     &object,
                     known.unwrap_or_else(|| references::of(view, &object)),
                 );
-                for owner in object.owners.iter().filter(|_| link.is_descent()) {
-                    let (key, lookup) = self.owner(view, &object, owner);
-                    if !growth.places.contains_key(&key) {
+                let is_common = self.reach == Reach::AllFamilies && object.owners.len() > MOST_OWNERS;
+                for owner in object.owners.iter().take_while(|_| link.is_descent() && !is_common) {
+                    if !growth.places.contains_key(&owner_key(view, &object, owner)) {
+                        let (key, lookup) = self.owner(view, &object, owner);
                         growth.add(place, key, lookup, Link::Owner);
                     }
                 }
@@ -287,6 +303,12 @@ fn index_bindings(bindings: Vec<Arc<Object>>) -> Bindings {
         }
     }
     index
+}
+
+fn owner_key(view: &View, child: &Object, owner: &Owner) -> ObjectKey {
+    let kind = owner.group_kind();
+    let namespaced = view.catalog().get(&kind).is_none_or(|resource| resource.namespaced);
+    ObjectKey { kind, namespace: child.key.namespace.clone().filter(|_| namespaced), name: owner.name.clone() }
 }
 
 /// A dump that was stripped of uids still has names.

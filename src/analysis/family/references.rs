@@ -89,6 +89,10 @@ fn needed(view: &View, object: &Object, custom_json: Option<&[u8]>) -> Vec<Refer
     placed.flatten().collect()
 }
 
+fn is_nested(value: &Value) -> bool {
+    value.is_object() || value.is_array()
+}
+
 fn by_name(index: usize, item: &Value) -> Segment {
     Keying::Keys(vec!["name".to_owned()]).segment(index, item)
 }
@@ -125,12 +129,21 @@ impl ReferenceReader<'_> {
         let is_custom = !self.object.kind().is_built_in();
         let field = if is_custom && field.ends_with("SecretRef") { "secretRef" } else { field };
         let namers = NAMERS.iter().filter(|(parent, ..)| *parent == field && (!is_custom || field.ends_with("Ref")));
-        for (_, name, kind) in namers.copied().collect::<Vec<_>>() {
+        let namers: Vec<_> = namers.copied().collect();
+        let field_is_namer = !namers.is_empty();
+        for (_, name, kind) in namers {
             self.need(GroupKind::core(kind), text(&value[name]), value, path.clone());
         }
-        let fields = value.as_object().into_iter().flatten().filter(|(_, value)| value.is_object() || value.is_array());
+        let fields = value.as_object().into_iter().flatten().filter(|(_, value)| is_nested(value));
         let fields = fields.map(|(name, value)| (Segment::field(name), value));
-        let listed = items(value).iter().enumerate().map(|(index, item)| (by_name(index, item), item));
+        // Most of a Pod's spec is variables that name nothing.
+        let may_name =
+            |item: &Value| field_is_namer || item.as_object().is_none_or(|item| item.values().any(is_nested));
+        let listed = items(value)
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| may_name(item))
+            .map(|(index, item)| (by_name(index, item), item));
         for (segment, child) in fields.chain(listed) {
             path.push(segment);
             self.walk(child, path);
