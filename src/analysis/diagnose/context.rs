@@ -3,25 +3,27 @@
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::budget::{Budget, Costly};
 use super::operator;
-use super::subjects::Subjects;
+use super::subjects::{Subjects, families_of};
 use crate::analysis::desired;
 use crate::analysis::desired::{Comparison, DesiredSource};
 use crate::analysis::diagnose::evidence::edits::EditHistory;
 use crate::analysis::diagnose::evidence::errors::LoggedErrors;
 use crate::analysis::diagnose::evidence::{Dismissed, edits};
 use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Operators};
-use crate::analysis::diagnose::{Inputs, Scope};
+use crate::analysis::diagnose::{Inputs, Scope, facts};
 use crate::analysis::family::{Events, Family, Member};
 use crate::analysis::finding::command;
-use crate::analysis::store::{Query, Unchecked, View};
+use crate::analysis::store::{LogSource, Origin, Query, Unchecked, View};
 use crate::model::fields::Ownership;
-use crate::model::object::{GroupKind, Name, Object, ObjectKey};
+use crate::model::object::{GroupKind, Name, Object, ObjectKey, stamp};
 
 pub struct Context<'a> {
     pub view: &'a View<'a>,
@@ -38,6 +40,9 @@ pub struct Context<'a> {
     pub(super) is_provisional: Cell<bool>,
     pub(super) unchecked: RefCell<Vec<Unchecked>>,
     pub(super) dismissed: RefCell<Vec<Dismissed>>,
+    pub(super) budget: RefCell<Budget>,
+    /// The objects that were parsed last, by their content.
+    values: RefCell<HashMap<u64, Arc<Value>>>,
     comparisons: OnceCell<Vec<Arc<Comparison>>>,
     searches: RefCell<BTreeMap<GroupKind, OperatorSearch>>,
     /// How many resources of a kind have each name, in all namespaces.
@@ -58,8 +63,8 @@ struct FamilyPlace {
     resource: Option<Arc<Object>>,
 }
 
-/// So many of an operator's resources are judged with it.
-const MOST_HOSTED: usize = 12;
+/// So many parsed objects are kept in a survey. One takes many times the memory that it takes in the store.
+const MOST_PARSED: usize = 128;
 
 /// The kinds that the workload which was asked about reconciles. Their resources that are in trouble join the subjects.
 fn hosted(view: &View, scope: &Scope, rbac: &Operators, subjects: &mut Subjects) -> Vec<GroupKind> {
@@ -80,12 +85,11 @@ fn hosted(view: &View, scope: &Scope, rbac: &Operators, subjects: &mut Subjects)
             troubled.extend(resources);
         }
     }
-    troubled.sort_by_key(|resource| (resource.is_one_off(), Reverse(resource.health.state)));
-    for resource in troubled.iter().take(MOST_HOSTED) {
-        if subjects.families.iter().all(|family| family.own().all(|member| member.key != resource.key)) {
-            subjects.families.push(Cow::Owned(Family::of(view, &resource.key)));
-        }
-    }
+    let known: HashSet<_> = subjects.families.iter().flat_map(|family| family.own()).map(|own| &own.key).collect();
+    troubled.retain(|resource| !known.contains(&resource.key));
+    let mut families = families_of(view, &troubled).unwrap_or_default().families;
+    families.sort_by_key(|family| family.own().next().map(|root| (root.is_one_off(), Reverse(root.health.state))));
+    subjects.families.extend(families);
     kinds
 }
 
@@ -130,6 +134,8 @@ impl<'a> Context<'a> {
             places: HashMap::new(),
             rbac,
             is_provisional: Cell::new(false),
+            budget: RefCell::default(),
+            values: RefCell::default(),
             comparisons: OnceCell::new(),
             searches: RefCell::default(),
             names: RefCell::default(),
@@ -181,14 +187,11 @@ impl<'a> Context<'a> {
         self.resource_of(key).filter(|resource| resource.key == *key)
     }
 
-    /// The resources that get the checks which would be too costly or too loud across a cluster: the one that was asked
-    /// about, or else those of one namespace. `sign` is a text without which a resource need not be parsed.
+    /// The resource that was asked about, or else all in scope. `sign` is a text without which one need not be parsed.
     pub fn looked_into(&self, sign: &'static str) -> impl Iterator<Item = &Arc<Object>> {
-        let is_one_namespace = self.scope.target().is_none() && self.scope.namespace().is_some();
-        let all = self.resources().take(if is_one_namespace { usize::MAX } else { 0 });
-        self.asked_resource()
-            .into_iter()
-            .chain(all.filter(move |one| memchr::memmem::find(&one.json(), sign.as_bytes()).is_some()))
+        let sign = memchr::memmem::Finder::new(sign);
+        let all = self.resources().take_while(|_| self.scope.target().is_none());
+        self.asked_resource().into_iter().chain(all.filter(move |one| sign.find(&one.json()).is_some()))
     }
 
     /// The nearest family that an object is in, or is needed by.
@@ -198,8 +201,13 @@ impl<'a> Context<'a> {
 
     /// The members of its family that stand below an object, whether it owns them or needs them.
     pub fn below(&self, key: &ObjectKey) -> impl Iterator<Item = &Member> + Clone + use<'_> {
-        let below = self.places.get(key).and_then(|place| Some(self.families.get(place.family)?.below(place.member)));
-        below.into_iter().flatten()
+        self.within(key, usize::MAX)
+    }
+
+    /// As [`Self::below`], down to so many levels.
+    pub fn within(&self, key: &ObjectKey, levels: usize) -> impl Iterator<Item = &Member> + Clone + use<'_> {
+        let family = self.places.get(key).and_then(|place| Some((self.families.get(place.family)?, place.member)));
+        family.map(|(family, place)| family.within(place, levels)).into_iter().flatten()
     }
 
     /// The objects below one that are its own, and not only needed by it.
@@ -210,6 +218,11 @@ impl<'a> Context<'a> {
     /// Notes a check that could not be made. Lists that could not be read are noted without this.
     pub fn not_checked(&self, what: impl Into<String>, why: impl Into<String>) {
         self.unchecked.borrow_mut().push(Unchecked { what: what.into(), why: why.into() });
+    }
+
+    /// Whether a check that costs a request is made. If not, that is noted. `cause` is the same for like troubles.
+    pub fn may_check(&self, check: Costly, subject: impl Hash, cause: impl Hash) -> bool {
+        self.view.origin() == Origin::Archive || self.budget.borrow_mut().allows(check, subject, cause)
     }
 
     /// Notes what was looked at and is no finding, if the admin asked for that.
@@ -232,9 +245,17 @@ impl<'a> Context<'a> {
         top.filter(|top| nearest.is_some_and(|nearest| nearest.key != top.key)).into_iter().chain(nearest)
     }
 
-    /// The masked object, parsed once for as long as it does not change.
+    /// The masked object, parsed. Within one family, that is done once for as long as it does not change.
     pub fn value(&self, object: &Object) -> Arc<Value> {
-        self.view.memo(("object", &object.key, object.content_stamp()), || object.value())
+        let id = stamp((&object.key, object.content_stamp()));
+        if self.scope.target().is_some() && self.objects.len() <= MOST_PARSED {
+            return self.view.memo(("object", id), || object.value());
+        }
+        let mut values = self.values.borrow_mut();
+        if values.len() == MOST_PARSED {
+            values.clear();
+        }
+        values.entry(id).or_insert_with(|| object.value().into()).clone()
     }
 
     pub fn ownership(&self, object: &Object) -> Arc<Ownership> {
@@ -287,11 +308,7 @@ impl<'a> Context<'a> {
 
     /// The field managers under which a custom resource's operator writes, the newest first.
     pub fn managers_of(&self, resource: &Object) -> Vec<String> {
-        let members = self.family_of(&resource.key).into_iter().flat_map(Family::own);
-        let children = members.filter(|child| {
-            child.owners.iter().any(|owner| *owner.name == *resource.name() && owner.uid == resource.uid)
-        });
-        let children: Vec<_> = children.take(4).map(|child| self.ownership(child)).collect();
+        let children: Vec<_> = facts::children(self, resource).take(4).map(|child| self.ownership(child)).collect();
         operator::manager_names(&self.ownership(resource), children.iter().map(Arc::as_ref))
     }
 
@@ -349,6 +366,17 @@ impl<'a> Context<'a> {
     /// The workloads of the operators that are not themselves in scope.
     pub fn outside_workloads(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.operators().iter().map(|operator| &operator.workload).filter(|own| self.family_of(&own.key).is_none())
+    }
+
+    /// The logs of the operators.
+    pub fn operator_logs(&self) -> impl Iterator<Item = (&Arc<Operator>, LogSource)> {
+        let is_read = |operator: &&Arc<Operator>| {
+            let is_sole = self.operator(&operator.kind).found().is_none_or(|first| first.copies.is_empty());
+            let cause = (&operator.kind, &operator.version, operator.health.state);
+            is_sole || self.may_check(Costly::CopyLog, &operator.object, cause)
+        };
+        let read = self.operators().iter().filter(is_read);
+        read.flat_map(|operator| operator.log_sources(self.view).into_iter().map(move |source| (operator, source)))
     }
 
     /// The operators of the custom kinds, each workload once.

@@ -1,5 +1,6 @@
 //! Root causes: what is looked at, the rules that judge it, and the chain of their findings.
 
+mod budget;
 mod chain;
 mod context;
 pub mod crds;
@@ -107,14 +108,14 @@ pub fn why_and_pending(view: &View, scope: &Scope, inputs: &Inputs) -> (Report, 
 fn report(context: &Context) -> Report {
     let Context { view, scope, inputs, .. } = *context;
     let mut findings = chain::build(context, judge::everything(context));
-    let mut unchecked = [context.unchecked.take(), view.unchecked()].concat();
+    let mut unchecked = [context.unchecked.take(), context.budget.borrow().unchecked(), view.unchecked()].concat();
     unchecked.sort();
     unchecked.dedup();
     // After the gaps are taken, since a user who may not read namespaces misses nothing by it.
     let namespace = scope.namespace().filter(|_| context.objects.is_empty());
     let namespace = namespace.map(|name| ObjectKey::new(GroupKind::core("Namespace"), None, name));
     let absent = scope.target().cloned().or(namespace).filter(|key| view.get_metadata(key).is_absent());
-    onset::explain(context, &mut findings);
+    unchecked.extend(onset::explain(context, &mut findings));
     let mut report = Report {
         absent,
         outages: Outages::of(context, &findings),

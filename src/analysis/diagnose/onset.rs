@@ -9,11 +9,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::analysis::diagnose::budget::ASK_FOR_ONE;
 use crate::analysis::diagnose::evidence::errors;
 use crate::analysis::diagnose::facts::{self, BUSY_CONTROLLER};
 use crate::analysis::diagnose::operator::{Operator, Sureness};
 use crate::analysis::diagnose::{Context, Scope, words};
 use crate::analysis::finding::{Evidence, Finding, Goal, ReadFrom};
+use crate::analysis::store::Unchecked;
 use crate::analysis::timeline::{self, ChangeNote, TimelineRow, Topic, What};
 use crate::model::object::{Condition, Object, ObjectKey, ObjectRef, PodProblem, age};
 use crate::model::text::{count, names_in};
@@ -23,20 +25,23 @@ const MOST_CAUSES: usize = 10;
 const MOST_WORKLOADS: usize = 3;
 const MOST_PODS: usize = 20;
 
-pub(super) fn explain(context: &Context, findings: &mut [Finding]) {
+/// Says what it has left out.
+pub(super) fn explain(context: &Context, findings: &mut [Finding]) -> Option<Unchecked> {
     // Until all is read, a healthy cluster may have findings too. Those of a release to come have not begun.
     if context.view.is_loading() || matches!(context.scope, Scope::Release { .. }) {
-        return;
+        return None;
     }
     let is_foreseen = |one: &Evidence| matches!(one.source, ReadFrom::DryRun | ReadFrom::File);
-    let causes = findings.iter_mut().filter(|one| one.is_alarm() && !one.evidence.iter().any(is_foreseen));
-    for finding in causes.take(MOST_CAUSES) {
+    let mut causes = findings.iter_mut().filter(|one| one.is_alarm() && !one.evidence.iter().any(is_foreseen));
+    for finding in causes.by_ref().take(MOST_CAUSES) {
         let resource = finding.affects.first().and_then(|key| context.resource_of(key)).or(context.asked_resource());
         let workloads = workloads(context, finding);
         date(context, finding, resource, &workloads);
         let changes = changes(context, finding, resource, &workloads);
         finding.evidence.splice(..0, changes.into_iter().map(|text| Evidence::new(ReadFrom::Change, text)));
     }
+    let left = Some(causes.count()).filter(|left| *left > 0)?;
+    Some(Unchecked { what: format!("which change began {}", count(left, "more cause")), why: ASK_FOR_ONE.to_owned() })
 }
 
 /// Those that a finding names, if the diagnosis has read them already.

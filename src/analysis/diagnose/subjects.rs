@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::Scope;
@@ -20,9 +20,6 @@ const MOST_NAMESPACES: usize = 3;
 const MOST_SECRETS: usize = 8;
 /// So many resources of a kind tell under which name their operator writes.
 const SAMPLES: usize = 3;
-
-/// What so many failing resources name is followed out of the scope. Inside it, every one is.
-const MOST_FOLLOWED: usize = 25;
 
 /// Kinds that change all the time by design.
 pub(super) const SELF_RENEWING: &[&str] = &["Lease", "Endpoints", "EndpointSlice", "Node"];
@@ -113,7 +110,7 @@ fn add_hooks(view: &View, families: &mut Vec<Cow<Family>>, object: &Object) {
     let jobs = view.sweep(Query::new(GroupKind::new("batch", "Job"), Some(namespace)).metadata()).objects;
     let hooks =
         jobs.iter().filter(|job| helm::is_hook(job) && helm::release_or_hook_of(job).as_ref() == Some(&release));
-    for hook in hooks.take(MOST_FOLLOWED).filter_map(|hook| view.get(&hook.key).found()) {
+    for hook in hooks.filter_map(|hook| view.get(&hook.key).found()) {
         if hook.health.is_troubled() && families.iter().all(|family| family.member(&hook.key).is_none()) {
             families.push(Cow::Owned(Family::of(view, &hook.key)));
         }
@@ -127,14 +124,14 @@ fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>, target: Option
         |object: &Object| object.health.is_troubled() || (object.health.is_silent() && Some(&object.key) == target);
     let is_failing = |object: &&Arc<Object>| may_wait(object) && !object.kind().is_built_in();
     let failing = |family: &Family| family.own().filter(is_failing).cloned().collect::<Vec<_>>();
-    let mut waiting: VecDeque<_> = families.iter().flat_map(|family| failing(family)).take(MOST_FOLLOWED).collect();
+    let mut waiting: VecDeque<_> = families.iter().flat_map(|family| failing(family)).collect();
     if waiting.is_empty() {
         return;
     }
     let mut known: HashSet<_> =
         families.iter().flat_map(|family| family.own()).map(|object| object.key.clone()).collect();
-    for _ in 0..2 * MOST_FOLLOWED {
-        let Some(resource) = waiting.pop_front() else { break };
+    let mut surveys = HashMap::new();
+    while let Some(resource) = waiting.pop_front() {
         for named in references::of(view, &resource) {
             if known.contains(&named.key) || !can_head(&named.key.kind) {
                 continue;
@@ -142,8 +139,8 @@ fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>, target: Option
             if view.get(&named.key).object().is_some_and(|found| {
                 found.health.is_troubled() || (found.health.is_at_rest() && !found.kind().is_built_in())
             }) {
-                let family =
-                    OwnerIndex::survey(view, named.key.namespace.as_deref(), Reach::OneFamily).family(view, &named.key);
+                let survey = || OwnerIndex::survey(view, named.key.namespace.as_deref(), Reach::OneFamily);
+                let family = surveys.entry(named.key.namespace.clone()).or_insert_with(survey).family(view, &named.key);
                 known.extend(family.own().map(|object| object.key.clone()));
                 waiting.extend(failing(&family));
                 families.push(Cow::Owned(family));
@@ -185,7 +182,7 @@ fn can_head(kind: &GroupKind) -> bool {
 fn everything<'a>(view: &View, namespace: Option<&str>, selector: &Selector) -> Option<Subjects<'a>> {
     let index = OwnerIndex::survey(view, namespace, Reach::AllFamilies);
     view.list(Query::crd_outlines());
-    if view.is_loading() && index.objects().len() > 500 || index.objects().is_empty() && view.is_loading() {
+    if index.objects().is_empty() && view.is_loading() {
         return None;
     }
     let in_scope =
@@ -196,7 +193,7 @@ fn everything<'a>(view: &View, namespace: Option<&str>, selector: &Selector) -> 
     Some(Subjects { families: grow(view, &index, heads), surveyed })
 }
 
-fn families_of<'a>(view: &View, objects: &[Arc<Object>]) -> Option<Subjects<'a>> {
+pub(super) fn families_of<'a>(view: &View, objects: &[Arc<Object>]) -> Option<Subjects<'a>> {
     let mut by_namespace: BTreeMap<Option<&str>, Vec<&Arc<Object>>> = BTreeMap::new();
     for object in objects {
         by_namespace.entry(object.namespace()).or_default().push(object);

@@ -15,9 +15,6 @@ use crate::analysis::finding::{Finding, Goal, Severity, listed};
 use crate::model::object::{Condition, Object, PodProblem, State};
 use crate::model::text::count;
 
-/// So many unfinished objects are searched for a sign of progress.
-const MOST_UNFINISHED: usize = 50;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -46,8 +43,7 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
     let no_fault = format!("No fault found in {}", count(report.checked, "object"));
     let is_release = matches!(context.scope, Scope::Release { .. });
     let unfinished: Vec<_> = context.objects.iter().filter(|object| is_unfinished(context, object)).collect();
-    let mut moving =
-        unfinished.iter().take(MOST_UNFINISHED).filter_map(|object| Some((object, last_progress(context, object)?)));
+    let mut moving = unfinished.iter().filter_map(|object| Some((object, last_progress(context, object)?)));
     if let Some((object, last)) = moving.next() {
         let changed = object.deleting_since.or(facts::last_write(context, object, "spec")).or(object.created);
         let changed =
@@ -93,7 +89,7 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
 /// Whether a resource, or something of its own, is not finished and has moved lately.
 pub(super) fn is_moving(context: &Context, resource: &Arc<Object>) -> bool {
     let all = [resource].into_iter().chain(context.descendants(&resource.key));
-    let mut unfinished = all.filter(|object| is_unfinished(context, object)).take(MOST_UNFINISHED);
+    let mut unfinished = all.filter(|object| is_unfinished(context, object));
     !is_older(context, facts::last_write(context, resource, "spec"), REACTION)
         || unfinished.any(|object| last_progress(context, object).is_some())
 }
@@ -146,7 +142,8 @@ fn last_progress(context: &Context, object: &Arc<Object>) -> Option<Timestamp> {
     if object.health.state == State::Failed && object.status().states_failure() {
         return None;
     }
-    let objects = [object].into_iter().chain(context.descendants(&object.key).take(MOST_UNFINISHED));
+    let own = facts::near_below(context, &object.key).filter(|member| member.link.is_descent());
+    let objects = [object].into_iter().chain(own.filter_map(|member| member.lookup.object()));
     let times = objects.map(|one| {
         let event = context.events.about(one).filter(|event| !event.warning).filter_map(|event| event.first).max();
         let flipped = Condition::all(&context.value(one)["status"]).filter_map(Condition::since).max();

@@ -15,6 +15,8 @@ use crate::model::text::names_in;
 struct Index<'a> {
     context: &'a Context<'a>,
     by_name: HashMap<&'a str, Vec<&'a Arc<Object>>>,
+    /// Tenants give their objects the same names.
+    by_place: HashMap<(&'a str, Option<&'a str>), Vec<&'a Arc<Object>>>,
     /// A resource of each kind, one that is in trouble if there is any.
     samples: Vec<&'a Arc<Object>>,
 }
@@ -34,9 +36,11 @@ pub fn refused_writes<'a>(context: &'a Context<'a>, sightings: Vec<Sighting>) ->
     if sightings.is_empty() {
         return Vec::new();
     }
-    let mut index = Index { context, by_name: HashMap::new(), samples: context.resources().collect() };
+    let mut index =
+        Index { context, by_name: HashMap::new(), by_place: HashMap::new(), samples: context.resources().collect() };
     for object in &context.objects {
         index.by_name.entry(object.name()).or_default().push(object);
+        index.by_place.entry((object.name(), object.namespace())).or_default().push(object);
     }
     index.samples.sort_by_key(|resource| (resource.kind(), !resource.health.is_troubled()));
     index.samples.dedup_by_key(|resource| resource.kind().clone());
@@ -60,13 +64,17 @@ fn is_of(catalog: &Catalog, named: &Named, kind: &GroupKind) -> bool {
 }
 
 impl<'a> Index<'a> {
+    /// The objects of a name that are in this namespace or in none.
+    fn at(&self, name: &str, namespace: Option<&str>) -> Vec<&'a Arc<Object>> {
+        let places = namespace.map(Some).into_iter().chain([None]);
+        places.filter_map(|namespace| self.by_place.get(&(name, namespace))).flatten().copied().collect()
+    }
+
     fn find(&self, named: &Named) -> Option<&'a Arc<Object>> {
-        let fits = |object: &&&'a Arc<Object>| {
-            is_of(self.context.view.catalog(), named, object.kind())
-                && named.namespace.as_deref().zip(object.namespace()).is_none_or(|(named, its)| named == its)
-        };
-        let namesakes = self.by_name.get(named.name.as_deref()?)?.iter().filter(fits);
-        namesakes.min_by_key(|object| (object.kind().is_built_in(), !object.health.is_troubled())).copied()
+        let (name, namespace) = (named.name.as_deref()?, named.namespace.as_deref());
+        let namesakes = if namespace.is_some() { &self.at(name, namespace) } else { self.by_name.get(name)? };
+        let fitting = namesakes.iter().filter(|object| is_of(self.context.view.catalog(), named, object.kind()));
+        fitting.min_by_key(|object| (object.kind().is_built_in(), !object.health.is_troubled())).copied()
     }
 
     fn attribute(&self, sighting: Sighting) -> Option<RefusedWrite<'a>> {
@@ -115,7 +123,7 @@ impl<'a> Index<'a> {
             |object: &Arc<Object>| !object.owners.is_empty() || !object.kind().is_built_in() || is_marked(object);
         let is_anothers = !is_told && live.as_ref().and_then(Lookup::object).is_some_and(has_other_owner);
         let is_shared = !is_told && resource.is_none();
-        let resource = if is_shared { self.sample(&sighting.channel).cloned() } else { resource };
+        let resource = if is_shared { self.sample(&sighting, &named).cloned() } else { resource };
         let attempt = RefusedWrite { context, sighting, holder, resource, is_shared, kind, target, live };
         if is_anothers || (is_shared && !self.is_shared_concern(&attempt, &named, is_foreign)) {
             let is_placed = is_anothers || is_foreign || named.namespace.is_some();
@@ -185,11 +193,9 @@ impl<'a> Index<'a> {
 
     fn event_holder(&self, about: &ObjectKey, uid: &str) -> Option<&'a Arc<Object>> {
         let is_it = |object: &&&'a Arc<Object>| {
-            object.kind().kind == about.kind.kind
-                && object.namespace().is_none_or(|namespace| about.namespace.as_deref() == Some(namespace))
-                && (uid.is_empty() || object.uid.is_empty() || *object.uid == *uid)
+            object.kind().kind == about.kind.kind && (uid.is_empty() || object.uid.is_empty() || *object.uid == *uid)
         };
-        self.by_name.get(&*about.name)?.iter().find(is_it).copied()
+        self.at(&about.name, about.namespace.as_deref()).iter().find(is_it).copied()
     }
 
     fn key(&self, kind: &GroupKind, named: &Named, resource: Option<&Object>) -> Option<ObjectKey> {
@@ -264,14 +270,21 @@ impl<'a> Index<'a> {
     }
 
     /// A resource that stands for all those which a fault of the operator as a whole holds up.
-    fn sample(&self, source: &Channel) -> Option<&'a Arc<Object>> {
-        let is_its = |resource: &&&'a Arc<Object>| match source {
+    fn sample(&self, sighting: &Sighting, named: &Named) -> Option<&'a Arc<Object>> {
+        let is_its = |resource: &&'a Arc<Object>| match &sighting.channel {
             Channel::Log { operator: Some(operator), .. } => {
                 self.context.operator_of(&resource.key).is_some_and(|its| its.object == operator.object)
             }
             _ => true,
         };
-        self.samples.iter().find(is_its).copied()
+        // What is refused in the operator's own namespace may be for any resource.
+        let is_tenant =
+            |namespace: &&str| self.context.operators().iter().all(|one| one.workload.namespace() != Some(namespace));
+        let Some(namespace) = named.namespace.as_deref().filter(|_| sighting.is_local()).filter(is_tenant) else {
+            return self.samples.iter().copied().find(is_its);
+        };
+        let there = self.context.resources().filter(|resource| resource.namespace().is_none_or(|its| its == namespace));
+        there.filter(is_its).min_by_key(|resource| !resource.health.is_troubled())
     }
 
     /// An audit log also has the mistakes of people, and the retries of Kubernetes' own controllers.
@@ -300,10 +313,7 @@ impl<'a> Index<'a> {
                 || user.is_some_and(|user| user.split(':').nth(2) == Some(namespace))
         };
         let places = named.namespace.as_deref().zip(self.context.scope.namespace());
-        // Policies and quotas differ from one namespace to the next.
-        let is_local =
-            matches!(attempt.refusal().cause, RefusalKind::Denied { .. } | RefusalKind::QuotaExceeded { .. });
-        let is_unplaced = is_local
+        let is_unplaced = attempt.sighting.is_local()
             && named.namespace.is_none()
             && matches!(attempt.sighting.channel, Channel::Log { operator: Some(_), .. });
         if is_unplaced && !attempt.is_troubled() {

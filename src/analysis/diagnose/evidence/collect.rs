@@ -35,21 +35,17 @@ pub fn refusals(context: &Context) -> Vec<Sighting> {
     if forgotten > 0 {
         context.not_checked(format!("the {forgotten} oldest refusals in the log"), "it has too many different ones");
     }
-    for operator in context.operators() {
-        for source in operator.log_sources(context.view) {
-            match Digest::of_container(context.view, &source) {
-                Ok(digest) => {
-                    let restart = digest.end.filter(|_| source.previous);
-                    read(&digest, Channel::Log { operator: Some(operator.clone()), is_pasted: false, restart }, None);
-                }
-                Err(gap) if inputs.logs.is_none() && !source.previous => {
-                    context.not_checked(
-                        format!("the log of {} (pass a saved one with --logs)", operator.object),
-                        gap.word(),
-                    );
-                }
-                Err(_) => {}
+    for (operator, source) in context.operator_logs() {
+        match Digest::of_container(context.view, &source) {
+            Ok(digest) => {
+                let restart = digest.end.filter(|_| source.previous);
+                read(&digest, Channel::Log { operator: Some(operator.clone()), is_pasted: false, restart }, None);
             }
+            Err(gap) if inputs.logs.is_none() && !source.previous => {
+                context
+                    .not_checked(format!("the log of {} (pass a saved one with --logs)", operator.object), gap.word());
+            }
+            Err(_) => {}
         }
     }
     sightings.extend(

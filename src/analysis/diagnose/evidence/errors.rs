@@ -44,12 +44,10 @@ impl LoggedErrors {
         if let Some(log) = &context.inputs.logs {
             add(log, Channel::Log { operator: None, is_pasted: false, restart: None }, log.end.unwrap_or(now));
         }
-        for operator in context.operators() {
-            for source in operator.log_sources(context.view) {
-                if let Ok(log) = Digest::of_container(context.view, &source) {
-                    let restart = log.end.filter(|_| source.previous);
-                    add(&log, Channel::Log { operator: Some(operator.clone()), is_pasted: false, restart }, now);
-                }
+        for (operator, source) in context.operator_logs() {
+            if let Ok(log) = Digest::of_container(context.view, &source) {
+                let restart = log.end.filter(|_| source.previous);
+                add(&log, Channel::Log { operator: Some(operator.clone()), is_pasted: false, restart }, now);
             }
         }
         all

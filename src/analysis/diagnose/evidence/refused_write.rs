@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::definitions;
 use crate::analysis::desired::keyed;
+use crate::analysis::diagnose::budget::Costly;
 use crate::analysis::diagnose::evidence::liveness::{Liveness, Stake};
 use crate::analysis::diagnose::evidence::{Channel, Dismissal, Sighting, dry_runs, liveness};
 use crate::analysis::diagnose::{Context, words};
@@ -279,7 +280,10 @@ impl RefusedWrite<'_> {
 
     pub fn held_up(&self) -> Vec<ObjectRef> {
         let others = self.resource.iter().filter(|_| self.is_shared).flat_map(|sample| {
-            self.context.resources().filter(|other| other.kind() == sample.kind() && other.health.is_troubled())
+            let is_near = move |other: &Object| !self.sighting.is_local() || other.namespace() == sample.namespace();
+            self.context
+                .resources()
+                .filter(move |other| other.kind() == sample.kind() && other.health.is_troubled() && is_near(other))
         });
         self.resource.iter().chain(others).map(|resource| resource.reference()).collect()
     }
@@ -294,6 +298,9 @@ impl RefusedWrite<'_> {
 /// What the server says to a dry run of an update that changes nothing: admission is asked all the same.
 pub fn probe(context: &Context, object: &Object, as_of: String) -> Result<Option<Refusal>, Gap> {
     let resource = context.view.catalog().get(object.kind()).ok_or(Gap::NotHeld)?;
+    if !context.may_check(Costly::DryRun, (&object.key, &as_of), (object.kind(), &as_of)) {
+        return Err(Gap::NotHeld);
+    }
     let run = DryRun {
         method: DryRunMethod::MergePatch,
         path: resource.path(object.version(), object.namespace(), Some(object.name())),

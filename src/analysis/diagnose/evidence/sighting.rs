@@ -12,6 +12,7 @@ use crate::analysis::family::Event;
 use crate::analysis::finding::{Evidence, ReadFrom};
 use crate::analysis::logs::{Level, Logged};
 use crate::model::object::{Object, ObjectKey};
+use crate::model::refusal::RefusalKind;
 use crate::model::refusal::{Named, Refusal, Unescaped};
 use crate::model::text::shortened;
 
@@ -130,5 +131,12 @@ impl Sighting<String> {
             }
             _ => words::logged(context, &self.seen),
         }
+    }
+}
+
+impl Sighting {
+    /// Policies and quotas differ from one namespace to the next.
+    pub fn is_local(&self) -> bool {
+        matches!(self.seen.said.cause, RefusalKind::Denied { .. } | RefusalKind::QuotaExceeded { .. })
     }
 }

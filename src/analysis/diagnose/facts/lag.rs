@@ -85,7 +85,7 @@ pub fn is_at_work(context: &Context, resource: &Object, since: Option<Timestamp>
     let has_answered = (answered > since && !is_heartbeat) || status.says_working;
     (is_lately(answered) && has_answered)
         || context.events.about(resource).any(|event| !event.warning && event.last > since && is_lately(event.last))
-        || facts::children(context, resource).take(50).any(|child| {
+        || facts::children(context, resource).any(|child| {
             let written = last_write(context, child, "spec").max(last_write(context, child, "data"));
             is_lately(written)
                 && written > child.created.filter(|_| child.generation <= Some(1))

@@ -16,9 +16,10 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::analysis::diagnose::{Context, REACTION, Scope};
-use crate::analysis::family::{Family, Member};
+use crate::analysis::family::{Link, Member};
 use crate::analysis::finding::Goal;
 use crate::analysis::plan::pause::{Switch, paused_by};
+use crate::analysis::projects::pause::may_be_paused;
 use crate::model::fields::{FieldPath, ManagedEntry, Operation};
 use crate::model::object::{Object, ObjectKey};
 use crate::model::refusal::FieldConflict;
@@ -30,7 +31,8 @@ pub const PROGRESS_DEADLINE: SignedDuration = SignedDuration::from_mins(10);
 /// controller-runtime retries at least every 1000 s, so an error that is quiet for longer has stopped.
 pub const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(20);
 
-const MOST_BELOW: usize = 200;
+/// So many levels lead from a resource to the Pods of those that it makes, and to what these need.
+const NEAR_LEVELS: usize = 8;
 
 /// An unknown time counts as old, as it is in a dump without managedFields.
 pub fn is_older(context: &Context, time: Option<Timestamp>, span: SignedDuration) -> bool {
@@ -65,6 +67,9 @@ pub fn is_of_interest(context: &Context, object: &Object) -> bool {
 }
 
 pub fn switches(context: &Context, object: &Object) -> Arc<Vec<Switch>> {
+    if !may_be_paused(object) {
+        return Arc::default();
+    }
     context.view.memo((&object.key, object.content_stamp()), || paused_by(object))
 }
 
@@ -73,9 +78,11 @@ pub fn failing_since(context: &Context, resource: &Object) -> Option<Timestamp> 
     resource.status().since.or_else(|| last_write(context, resource, "status"))
 }
 
-pub fn children<'a>(context: &'a Context, resource: &Object) -> impl Iterator<Item = &'a Arc<Object>> {
-    let members = context.family_of(&resource.key).into_iter().flat_map(Family::own);
-    members.filter(|child| child.owners.iter().any(|owner| owner.uid == resource.uid))
+pub fn children<'a>(context: &'a Context, resource: &Object) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+    context
+        .within(&resource.key, 1)
+        .filter(|member| member.link == Link::Owned)
+        .filter_map(|member| member.lookup.object())
 }
 
 /// What is held up when an object cannot be written, or does not stay as it is written.
@@ -101,8 +108,8 @@ pub fn conflicting_entry(context: &Context, object: &Object, conflict: &FieldCon
     entries.max_by_key(|entry| entry.manager.operation == Operation::Update).cloned()
 }
 
-/// The members below an object. Only a family's top gets them all, so that a deep family costs no more than a wide one.
+/// The members below an object. Only a family's top gets all levels, so that a deep family costs no more than a wide one.
 pub fn near_below<'c>(context: &'c Context, key: &ObjectKey) -> impl Iterator<Item = &'c Member> + use<'c> {
     let is_top = context.family_of(key).is_some_and(|family| family.root() == key);
-    context.below(key).take(if is_top { usize::MAX } else { MOST_BELOW })
+    context.within(key, if is_top { usize::MAX } else { NEAR_LEVELS })
 }

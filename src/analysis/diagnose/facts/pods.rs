@@ -8,7 +8,6 @@ use serde_json::json;
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older};
 use crate::analysis::diagnose::operator::Operator;
 use crate::analysis::diagnose::trail::pod;
-use crate::analysis::diagnose::trail::pod::Logs;
 use crate::analysis::diagnose::{Context, facts};
 use crate::model::object::{Condition, Object, ObjectKey, PodProblem, Replicas, Selector, items};
 
@@ -63,12 +62,12 @@ pub fn is_broken(context: &Context, pod: &Object) -> bool {
 
 /// A clause on what is wrong with a Pod.
 pub fn pod_trouble(context: &Context, pod: &Object) -> String {
-    pod::account(context, pod, Logs::Read).trouble
+    pod::account(context, pod).trouble
 }
 
 /// The next step for it.
 pub fn pod_remedy(context: &Context, pod: &Object) -> String {
-    pod::account(context, pod, Logs::Read).remedy
+    pod::account(context, pod).remedy
 }
 
 /// The operator whose own Pods are behind a webhook's Service, if none of them is ready.

@@ -1,9 +1,10 @@
 //! `rbac-denied`: an account lacks a right that it uses, or that it tries to grant.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::json;
 
+use crate::analysis::diagnose::budget::Costly;
 use crate::analysis::diagnose::evidence::RefusedWrite;
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::operator::{Operator, Sureness};
@@ -58,7 +59,9 @@ struct Lack<'a> {
 
 fn findings(context: &Context, attempts: &[RefusedWrite]) -> Vec<Finding> {
     let mut by_user: BTreeMap<String, Vec<Lack>> = BTreeMap::new();
-    for attempt in attempts {
+    // The refusals that got no review, and whose right no role lists.
+    let mut unreviewed = HashSet::new();
+    for (place, attempt) in attempts.iter().enumerate() {
         let Some((user, accesses)) = asked(attempt) else { continue };
         for access in accesses {
             let lacks = by_user.entry(user.clone()).or_default();
@@ -66,7 +69,17 @@ fn findings(context: &Context, attempts: &[RefusedWrite]) -> Vec<Finding> {
             let is_repeat = lacks.iter().any(|lack| {
                 lack.access == access && lack.attempt.is_troubled() >= attempt.is_troubled() && !is_minor(lack)
             });
-            if is_repeat || lacks.len() >= MOST_RIGHTS {
+            if is_repeat {
+                continue;
+            }
+            let right = (&user, &access.verb, &access.group, &access.resource);
+            if !context.may_check(Costly::AccessReview, (right, &access.namespace), right) || lacks.len() >= MOST_RIGHTS
+            {
+                if !account(&user).is_some_and(|its| context.rbac.lets(&its, &access))
+                    && attempt.still_matters(false).is_ok()
+                {
+                    unreviewed.insert(place);
+                }
                 continue;
             }
             let is_direct = matches!(attempt.refusal().cause, RefusalKind::Forbidden { .. });
@@ -98,11 +111,12 @@ fn findings(context: &Context, attempts: &[RefusedWrite]) -> Vec<Finding> {
             context.not_checked(format!("whether {user} has been given the rights since"), gap.word());
         }
         let mut finding = finding(context, &user, &lacks)?;
-        let refused = attempts.iter().filter(|attempt| {
-            asked(attempt)
-                .is_some_and(|(its, asked)| its == user && lacks.iter().any(|lack| asked.contains(&lack.access)))
+        let refused = attempts.iter().enumerate().filter(|(place, attempt)| {
+            asked(attempt).is_some_and(|(its, asked)| {
+                its == user && (unreviewed.contains(place) || lacks.iter().any(|lack| asked.contains(&lack.access)))
+            })
         });
-        for attempt in refused {
+        for (_, attempt) in refused {
             let held_up = Vec::from_iter(attempt.resource.as_ref().map(|resource| resource.reference()));
             finding.blocks.extend(attempt.blocked(&held_up));
             finding.related.extend(held_up);

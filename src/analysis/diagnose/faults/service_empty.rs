@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::diagnose::facts::last_write;
 use crate::analysis::diagnose::faults::{Manual, Rule};
-use crate::analysis::diagnose::trail::pod::{self, Logs};
+use crate::analysis::diagnose::trail::pod;
 use crate::analysis::diagnose::trail::references::{self, Dependency};
 use crate::analysis::diagnose::{Context, facts};
 use crate::analysis::family::Family;
@@ -18,9 +18,6 @@ use crate::model::text::names_in;
 
 pub const CODE: Code = Code("service-empty");
 
-/// So many Services that select nothing are searched for a caller.
-const MOST_SERVICES: usize = 20;
-
 pub struct ServiceEmpty;
 
 impl Rule for ServiceEmpty {
@@ -30,23 +27,16 @@ impl Rule for ServiceEmpty {
             see: "All Pods look ready, but they cannot reach each other, or traffic gets errors.",
             means: "A Service that is in use has no ready Pod behind it, and none is coming.",
             action: "Correct the selector of the Service, or have the operator make the missing workload again.",
-            found: &[
-                "The Service's selector, and the labels of Pods and their templates. A Service is in use if the \
-                    resource sends traffic to it, or if the arguments or variables of its other Pods name it.",
-                "With `-A`, only for a resource in trouble.",
-            ],
+            found: &["The Service's selector, and the labels of Pods and their templates. A Service is in use if the \
+                    resource sends traffic to it, or if the arguments or variables of its other Pods name it."],
         }
     }
 
     fn in_cluster(&self, context: &Context) -> Vec<Finding> {
-        let is_judged = |service: &&Arc<Object>| {
-            context.scope.namespace().is_some()
-                || context.scope.target().is_some()
-                || context.resource_of(&service.key).is_some_and(|one| one.health.is_troubled())
-        };
+        let is_judged = |service: &&Arc<Object>| context.resource_of(&service.key).is_some();
         let services = context.objects.iter().filter(|object| object.kind().is("", "Service")).filter(is_judged);
         let named = context.looked_into("\"Service\"").flat_map(|target| named_by(context, target));
-        let empty = services.filter(|service| selects_none(context, service)).take(MOST_SERVICES);
+        let empty = services.filter(|service| selects_none(context, service));
         empty.filter_map(|service| finding(context, service)).chain(named).collect()
     }
 }
@@ -140,7 +130,7 @@ fn backend(context: &Context, user: &Object, Dependency { key, field }: &Depende
     }
     let (name, names_it) = (key.short(), format!("though {} names it in {field}", user.key.short()));
     let (severity, summary, next) = if !pods.is_empty() {
-        let account = pod::account(context, pods.iter().find(|pod| facts::is_broken(context, pod))?, Logs::Read);
+        let account = pod::account(context, pods.iter().find(|pod| facts::is_broken(context, pod))?);
         (Severity::Warning, format!("{name} has no ready Pod, {names_it}: {}.", account.trouble), account.remedy)
     } else if let Some(idle) = scaled_to_zero(context, &service) {
         let summary = format!("{name} selects no Pod, {names_it}: {} is scaled to 0.", idle.key.short());

@@ -10,7 +10,7 @@ use crate::analysis::store::{AccessReview, Gap, Origin, Query, Question, Resourc
 use crate::model::object::{GroupKind, Object, ObjectKey};
 use crate::model::refusal::Access;
 
-/// The most namespaces whose workloads are listed for one kind.
+/// Past this many namespaces, the workloads of the whole cluster are listed.
 const MOST_NAMESPACES: usize = 6;
 /// Frameworks give these names to every operator built with them.
 const COMMON_NAMES: &[&str] = &["manager", "operator", "controller", "controller-manager", "main", kopf::NAME, "app"];
@@ -204,14 +204,13 @@ impl Operators {
                 namespaces.push(namespace);
             }
         }
-        // Each tenant may have a copy, and a survey of the cluster holds them all already.
-        if namespaces.len() > MOST_NAMESPACES && self.namespace.is_none() {
+        // Each tenant may have a copy.
+        if namespaces.len() > MOST_NAMESPACES {
             namespaces = vec![None];
         }
         let by_account: HashMap<_, _> = grants.iter().map(|grant| (&grant.account, grant)).collect();
         let mut candidates = Vec::new();
-        for (namespace, kind) in namespaces.iter().take(MOST_NAMESPACES).flat_map(|at| WORKLOADS.map(|kind| (at, kind)))
-        {
+        for (namespace, kind) in namespaces.iter().flat_map(|at| WORKLOADS.map(|kind| (at, kind))) {
             let listing = view.sweep(Query::new(GroupKind::apps(kind), *namespace));
             *gap = listing.gap.or(gap.take());
             for workload in listing.objects.into_iter().filter(|workload| !is_operand(workload, &resource.kind)) {
@@ -270,7 +269,7 @@ impl Operators {
         if !workloads.iter().any(|workload| is_suspect(&workload)) && self.is_known() && has_hint() {
             workloads = WORKLOADS.into_iter().skip(1).flat_map(|kind| everywhere(GroupKind::apps(kind))).collect();
         }
-        let whole = workloads.iter().filter(is_suspect).take(12).filter_map(|workload| view.get(&workload.key).found());
+        let whole = workloads.iter().filter(is_suspect).filter_map(|workload| view.get(&workload.key).found());
         // The default account has no rights, unless RBAC is closed to us and we cannot tell.
         let whole = whole.filter(|workload| {
             self.grants.gap.is_some()

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::analysis::desired::spec;
+use crate::analysis::diagnose::budget::Costly;
 use crate::analysis::diagnose::evidence::{Channel, Sighting, errors};
 use crate::analysis::diagnose::trail::container_log::LastWords;
 use crate::analysis::diagnose::trail::{container_log, origin};
@@ -29,15 +30,8 @@ pub struct PodAccount {
     pub remedy: String,
 }
 
-/// Each log costs a request, so a survey reads those of its first few failing Pods only.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Logs {
-    Read,
-    Skip,
-}
-
-pub fn account(context: &Context, pod: &Object, logs: Logs) -> PodAccount {
-    let reading = PodReading { context, pod, value: &context.value(pod), logs };
+pub fn account(context: &Context, pod: &Object) -> PodAccount {
+    let reading = PodReading { context, pod, value: &context.value(pod) };
     let found = match pod.health.pod_problem() {
         _ if pod.deleting_since.is_some() => reading.ending(),
         Some(PodProblem::Image) => reading.image(),
@@ -61,7 +55,7 @@ pub fn account(context: &Context, pod: &Object, logs: Logs) -> PodAccount {
 
 /// The field of a Pod that its trouble points to.
 pub fn field_at_fault(context: &Context, pod: &Object) -> Option<FieldPath> {
-    let reading = PodReading { context, pod, value: &context.value(pod), logs: Logs::Skip };
+    let reading = PodReading { context, pod, value: &context.value(pod) };
     let of_container = |status: &Value| {
         let is_init = items(&reading.value["status"]["initContainerStatuses"]).contains(status);
         let list = FieldPath::of(["spec", if is_init { "initContainers" } else { "containers" }]);
@@ -100,7 +94,6 @@ struct PodReading<'a> {
     context: &'a Context<'a>,
     pod: &'a Object,
     value: &'a Value,
-    logs: Logs,
 }
 
 /// The trouble and its remedy.
@@ -138,8 +131,12 @@ impl<'a> PodReading<'a> {
     }
 
     fn log(&self, status: &Value, previous: bool) -> Option<LastWords> {
-        let read = || container_log::last_words(self.context, self.pod, text(&status["name"]), previous);
-        if self.logs == Logs::Read { read() } else { None }
+        let ending = &status["lastState"]["terminated"]["exitCode"];
+        let cause = (text(&self.spec_of(status)["image"]), &self.pod.health.reason, ending.as_i64());
+        if !self.context.may_check(Costly::PodLog, &self.pod.key, cause) {
+            return None;
+        }
+        container_log::last_words(self.context, self.pod, text(&status["name"]), previous)
     }
 
     /// ` It comes from .spec.image of Kind name.`

@@ -11,9 +11,6 @@ use crate::analysis::store::{Resource, View};
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey, split_api_version};
 
-/// The most objects that one resource is taken to name.
-const MOST: usize = 32;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dependency {
     pub key: ObjectKey,
@@ -40,7 +37,7 @@ fn key(resource: &Resource, namespace: Option<&str>, name: &str) -> Option<Objec
 /// What a resource's spec refers to: by its project's file, and else by the look of a field at any depth.
 /// Secrets and ConfigMaps are members of its family.
 pub fn in_spec(view: &View, resource: &Object) -> Vec<Dependency> {
-    let declared = family::dependencies(view, resource).into_iter().take(MOST);
+    let declared = family::dependencies(view, resource).into_iter();
     let mut found: Vec<_> = declared.map(|(key, field)| Dependency { key, field }).collect();
     let (value, declared) = (resource.value(), found.len());
     spec::walk(&value["spec"], &mut |path, value| {
@@ -52,7 +49,7 @@ pub fn in_spec(view: &View, resource: &Object) -> Vec<Dependency> {
                 .any(|one| matches!(one.as_field(), Some("containers" | "volumes" | "values" | "metadata")))
         };
         let is_declared = found.iter().take(declared).any(|known| path.starts_with(&known.field));
-        if found.len() < MOST && !value.is_array() && !is_declared && value["weight"] != 0 && !is_embedded() {
+        if !value.is_array() && !is_declared && value["weight"] != 0 && !is_embedded() {
             let key = target(view, resource, spec::name_of(path), value).filter(|key| *key != resource.key);
             let is_member = |key: &ObjectKey| key.kind.is("", "Secret") || key.kind.is("", "ConfigMap");
             found.extend(key.filter(|key| !is_member(key)).map(|key| Dependency { key, field: path.clone() }));
@@ -119,7 +116,7 @@ pub fn in_words(view: &View, user: &Object, said: &str) -> Vec<Dependency> {
         let kind = kinds.get(&kind.to_ascii_lowercase())?;
         place(view, user, kind, namespace, name).filter(|key| *key != user.key)
     });
-    named.take(MOST / 4).map(|key| Dependency { key, field: FieldPath::root() }).collect()
+    named.map(|key| Dependency { key, field: FieldPath::root() }).collect()
 }
 
 /// All that a resource which is in trouble may wait for.

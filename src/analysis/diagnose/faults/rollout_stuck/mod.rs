@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::analysis::diagnose::evidence::releases;
 use crate::analysis::diagnose::facts::{PROGRESS_DEADLINE, is_older, last_write};
 use crate::analysis::diagnose::faults::{Manual, Rule};
-use crate::analysis::diagnose::trail::pod::{Logs, PodAccount};
+use crate::analysis::diagnose::trail::pod::PodAccount;
 use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::projects::helm;
 
@@ -50,30 +50,23 @@ impl Rule for RolloutStuck {
             context.objects.iter().chain(context.outside_workloads()).filter(|object| object.deleting_since.is_none());
         // Pods that OnDelete keeps on an old template are ready, and only their count tells.
         let suspects = objects.filter(|object| object.health.is_troubled() || object.health.has_old_pods());
-        let mut findings = Vec::new();
-        for object in suspects {
-            let logs = if findings.len() < MOST_LOGS { Logs::Read } else { Logs::Skip };
-            findings.extend(judge(context, object, logs));
-        }
-        findings
+        suspects.filter_map(|object| judge(context, object)).collect()
     }
 }
 
 /// An operator says within this time that a Job of its own has failed.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(6);
-/// The logs of so many failing workloads are read.
-const MOST_LOGS: usize = 10;
 
-fn judge(context: &Context, object: &Object, logs: Logs) -> Option<Finding> {
+fn judge(context: &Context, object: &Object) -> Option<Finding> {
     let (kind, key) = (object.kind(), &object.key);
     let mut finding = if kind.is_workload() {
-        Rollout::of(context, object, logs).fault()?
+        Rollout::of(context, object).fault()?
     } else if object.controller().is_some_and(|owner| owner.group_kind().is_built_in()) {
         return None;
     } else if kind.is_pod() {
-        bare_pod(context, object, logs)?
+        bare_pod(context, object)?
     } else if kind.is("batch", "Job") {
-        job(context, object, logs)?
+        job(context, object)?
     } else {
         return None;
     };
@@ -127,14 +120,13 @@ struct Rollout<'a> {
     value: Arc<Value>,
     wanted: i64,
     updated: i64,
-    logs: Logs,
 }
 
 impl<'a> Rollout<'a> {
-    fn of(context: &'a Context, workload: &'a Object, logs: Logs) -> Self {
+    fn of(context: &'a Context, workload: &'a Object) -> Self {
         let value = context.value(workload);
         let Replicas { wanted, updated, .. } = Replicas::of(&value);
-        Self { context, workload, value, wanted, updated, logs }
+        Self { context, workload, value, wanted, updated }
     }
 
     fn is_unfinished(&self) -> bool {
@@ -196,7 +188,7 @@ impl<'a> Rollout<'a> {
             |pod: &Object| newest.zip(pod.label("controller-revision-hash")).is_some_and(|(new, own)| new != own);
         let broken = pods.iter().filter(|pod| facts::is_broken(self.context, pod) && !self.is_replacing(pod));
         let pod = broken.max_by_key(|pod| (!is_outdated(pod), pod.created))?;
-        let PodAccount { mut trouble, remedy: mut next } = pod::account(self.context, pod, self.logs);
+        let PodAccount { mut trouble, remedy: mut next } = pod::account(self.context, pod);
         // Under OnDelete or below a partition, the operator says when a Pod is replaced.
         let strategy = &self.value["spec"]["updateStrategy"];
         let ordinal = pod.name().rsplit('-').next().and_then(|ordinal| ordinal.parse::<i64>().ok());
@@ -263,7 +255,7 @@ impl<'a> Rollout<'a> {
         // A refusal of its Pods is the workload's own news. That a deadline has passed adds nothing to what a Pod says.
         let pod =
             pod.filter(|_| !Condition::find(&self.value["status"], "ReplicaFailure").is_some_and(|one| one.is_true()));
-        let account = pod.map(|pod| pod::account(context, pod, self.logs));
+        let account = pod.map(|pod| pod::account(context, pod));
         let trouble = account.as_ref().map_or_else(|| words::status(workload), |account| account.trouble.clone());
         let next = self.correction().or(account.map(|account| account.remedy));
         let next = next.unwrap_or_else(|| "Remove the cause that its status or its events name.".to_owned());
@@ -290,7 +282,7 @@ fn identity(context: &Context, pod: &Object, trouble: &str) -> Option<Identity> 
 }
 
 /// Some operators manage Pods with no workload in between.
-fn bare_pod(context: &Context, pod: &Object, logs: Logs) -> Option<Finding> {
+fn bare_pod(context: &Context, pod: &Object) -> Option<Finding> {
     let resource = context.resource_of(&pod.key)?;
     let has_waited_long = || {
         let is_waiting = pod.health.state == State::Progressing && resource.health.is_troubled();
@@ -308,7 +300,7 @@ fn bare_pod(context: &Context, pod: &Object, logs: Logs) -> Option<Finding> {
     } else {
         has_waited_long().then_some(Severity::Warning)?
     };
-    let PodAccount { trouble, mut remedy } = pod::account(context, pod, logs);
+    let PodAccount { trouble, mut remedy } = pod::account(context, pod);
     if has_ended(pod) && context.value(pod)["spec"]["restartPolicy"] == "Never" {
         remedy += "\nIts restartPolicy is Never, so only a new Pod can run again.";
     } else if resource.generation > Some(1)
@@ -332,7 +324,7 @@ fn bare_pod(context: &Context, pod: &Object, logs: Logs) -> Option<Finding> {
 
 /// A migration or a hook that fails, or never ends, holds up the update that waits for it. Any other Job is a record,
 /// unless it is what was asked about.
-fn job(context: &Context, job: &Object, logs: Logs) -> Option<Finding> {
+fn job(context: &Context, job: &Object) -> Option<Finding> {
     let ended = Condition::find(&context.value(job)["status"], "Failed").and_then(Condition::since);
     let is_of_this_trouble = |resource: &&Arc<Object>| {
         let began = facts::failing_since(context, resource).and_then(|since| since.checked_sub(LONGEST_WAIT).ok());
@@ -355,7 +347,7 @@ fn job(context: &Context, job: &Object, logs: Logs) -> Option<Finding> {
         facts::is_broken(context, pod) || is_late || (has_failed && pod.health.state == State::Failed)
     };
     let pod = pods.iter().find(is_stuck);
-    let (trouble, next) = match pod.map(|pod| pod::account(context, pod, logs)) {
+    let (trouble, next) = match pod.map(|pod| pod::account(context, pod)) {
         Some(PodAccount { trouble, remedy }) => (trouble, remedy),
         None if has_failed => (
             words::status(job),
