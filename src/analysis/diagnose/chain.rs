@@ -17,10 +17,19 @@ use crate::model::text::names_in;
 /// Effects that lie deeper than this are listed side by side.
 const DEEPEST: usize = 12;
 
-pub(super) fn build(context: &Context, mut findings: Vec<Finding>) -> Vec<Finding> {
+pub(super) fn build(context: &Context, findings: Vec<Finding>) -> Vec<Finding> {
+    ranked(context, merged(context, linked(context, findings)))
+}
+
+/// The causes with their effects, each place by itself.
+pub(super) fn linked(context: &Context, mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_cached_key(|finding| (Reverse(finding.severity), faults::order(finding.code)));
     let causes = causes(context, &findings);
-    let mut roots = merge::repeats(nested(findings, &causes));
+    nested(findings, &causes)
+}
+
+pub(super) fn merged(context: &Context, causes: Vec<Finding>) -> Vec<Finding> {
+    let mut roots = merge::repeats(causes);
     // One who passes a log asks what is wrong today.
     let is_gate = matches!(context.scope, Scope::Release { .. })
         && context.inputs.logs.is_none()
@@ -33,6 +42,10 @@ pub(super) fn build(context: &Context, mut findings: Vec<Finding>) -> Vec<Findin
             gate::weigh(&context.inputs.manifests, root);
         }
     }
+    roots
+}
+
+pub(super) fn ranked(context: &Context, mut roots: Vec<Finding>) -> Vec<Finding> {
     let is_aside = aside(context, &roots);
     roots.sort_by_cached_key(|root| {
         let is_harmless = root.blocks.is_empty() && root.severity < Severity::Error;
@@ -180,13 +193,13 @@ fn aside(context: &Context, roots: &[Finding]) -> impl Fn(&Finding) -> bool + us
 }
 
 /// The custom resources that a cause bears on, the one that was asked about first.
-fn affected(context: &Context, root: &Finding) -> Vec<ObjectKey> {
+pub(super) fn affected(context: &Context, root: &Finding) -> Vec<ObjectKey> {
     let works_for = |object: &ObjectRef| {
         let key = object.key();
         let resource = context.resource_of(&key).map(|resource| &resource.key);
         resource.or(context.family_of(&key).map(Family::root)).unwrap_or(&key).clone()
     };
-    let mut keys: Vec<_> = [&root.object].into_iter().chain(&root.related).map(works_for).collect();
+    let mut keys: Vec<_> = root.affects.iter().cloned().chain(root.objects().map(works_for)).collect();
     if root.severity == Severity::Error {
         let kinds: HashSet<_> = root.blocks.iter().filter(|goal| matches!(goal, Goal::ReconcileAll(_))).collect();
         let is_held = |key: &&ObjectKey| kinds.contains(&Goal::ReconcileAll(key.kind.clone()));

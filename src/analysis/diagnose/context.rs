@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::budget::{Budget, Costly};
 use super::operator;
-use super::subjects::{Subjects, families_of};
+use super::subjects::{Subjects, add_dependencies, families_of};
 use crate::analysis::desired;
 use crate::analysis::desired::{Comparison, DesiredSource};
 use crate::analysis::diagnose::evidence::edits::EditHistory;
@@ -44,12 +44,13 @@ pub struct Context<'a> {
     /// The objects that were parsed last, by their content.
     values: RefCell<HashMap<u64, Arc<Value>>>,
     comparisons: OnceCell<Vec<Arc<Comparison>>>,
-    searches: RefCell<BTreeMap<GroupKind, OperatorSearch>>,
+    searches: RefCell<HashMap<GroupKind, OperatorSearch>>,
     /// How many resources of a kind have each name, in all namespaces.
     names: RefCell<HashMap<GroupKind, HashMap<Name, usize>>>,
     errors: OnceCell<LoggedErrors>,
     histories: OnceCell<Vec<EditHistory>>,
-    /// The kinds whose operator is the workload that was asked about.
+    /// The kinds that count though none of their resources may be here: those of the workload that was asked about, or
+    /// of the rest of the cluster.
     hosted: Vec<GroupKind>,
     kinds: OnceCell<Vec<GroupKind>>,
     operators: OnceCell<Vec<Arc<Operator>>>,
@@ -103,6 +104,38 @@ impl<'a> Context<'a> {
         let mut subjects = subjects?;
         let hosted = hosted(view, scope, &rbac, &mut subjects);
         Some(Self { hosted, ..Self::new(view, scope, inputs, subjects, rbac, events) })
+    }
+
+    /// A survey of the cluster that holds only some namespaces. It knows the operators from a whole one.
+    pub(super) fn of_part(
+        view: &'a View<'a>,
+        scope: &'a Scope<'a>,
+        inputs: &'a Inputs,
+        namespaces: &BTreeSet<Name>,
+        operators: &HashMap<GroupKind, OperatorSearch>,
+    ) -> Option<Self> {
+        let Scope::Namespace { namespace: None, selector } = scope else { return None };
+        let subjects = Subjects::in_each(view, namespaces, selector)?;
+        let events = Events::in_each(view, namespaces.iter().map(|namespace| Some(&**namespace)));
+        Some(Self {
+            searches: RefCell::new(operators.clone()),
+            hosted: operators.keys().cloned().collect(),
+            ..Self::new(view, scope, inputs, subjects, Operators::survey(view, None), events)
+        })
+    }
+
+    /// As [`Self::gather`] for a kind, with only the families of the resources that say that they are in trouble.
+    pub(super) fn of_troubled(view: &'a View<'a>, scope: &'a Scope<'a>, inputs: &'a Inputs) -> Option<Self> {
+        let Scope::Kind(query) = scope else { return None };
+        let mut troubled = view.list(query.clone()).objects;
+        troubled.retain(|resource| resource.health.is_troubled());
+        if troubled.is_empty() {
+            return None;
+        }
+        let (rbac, events) = (Operators::survey(view, scope.namespace()), Events::read(view, scope.namespace()));
+        let mut subjects = families_of(view, &troubled)?;
+        add_dependencies(view, &mut subjects.families, None);
+        Some(Self::new(view, scope, inputs, subjects, rbac, events))
     }
 
     /// Enough to find the operators and judge them, at a cost that does not grow with their resources.
@@ -179,6 +212,17 @@ impl<'a> Context<'a> {
     /// The custom resources in scope.
     pub fn resources(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.objects.iter().filter(|object| !object.kind().is_built_in())
+    }
+
+    /// The resources of a kind that are in scope, also where only a part of the scope is judged.
+    pub fn all_of(&self, kind: &GroupKind) -> Vec<Arc<Object>> {
+        match self.scope {
+            Scope::Namespace { namespace: None, selector } if selector.is_empty() => {
+                self.view.list(Query::new(kind.clone(), None)).objects
+            }
+            Scope::Kind(query) if query.kind == *kind => self.view.list(query.clone()).objects,
+            _ => self.resources().filter(|resource| resource.kind() == kind).cloned().collect(),
+        }
     }
 
     /// The object that was asked about, if it is a custom resource.

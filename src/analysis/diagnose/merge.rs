@@ -59,6 +59,7 @@ fn absorb(first: &mut Finding, other: Finding) {
     first.severity = first.severity.max(other.severity);
     first.related.extend(other.related);
     first.effects.extend(other.effects);
+    first.affects.extend(other.affects);
     first.blocks.extend(other.blocks);
     first.waits_on.extend(other.waits_on);
     if other.object == first.object {

@@ -8,6 +8,7 @@ mod evidence;
 mod facts;
 pub mod faults;
 mod judge;
+mod kept;
 mod merge;
 mod onset;
 pub mod operator;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use context::Context;
 pub use evidence::Dismissed;
 use jiff::SignedDuration;
+pub use kept::KeptReport;
 pub use outages::Outages;
 use serde::Serialize;
 pub use story::{cast, story};
@@ -106,8 +108,11 @@ pub fn why_and_pending(view: &View, scope: &Scope, inputs: &Inputs) -> (Report, 
 }
 
 fn report(context: &Context) -> Report {
+    report_of(context, chain::build(context, judge::everything(context)))
+}
+
+fn report_of(context: &Context, mut findings: Vec<Finding>) -> Report {
     let Context { view, scope, inputs, .. } = *context;
-    let mut findings = chain::build(context, judge::everything(context));
     let mut unchecked = [context.unchecked.take(), context.budget.borrow().unchecked(), view.unchecked()].concat();
     unchecked.sort();
     unchecked.dedup();
@@ -131,7 +136,13 @@ fn report(context: &Context) -> Report {
     report
 }
 
-/// Only whether the operators work, for a scope that is too large to judge or a screen that gives no causes.
+/// For a long list: the resources that say that they are in trouble, and the operators. It proves nothing of the others.
+pub fn troubled(view: &View, scope: &Scope, inputs: &Inputs) -> Report {
+    let context = Context::of_troubled(view, scope, inputs);
+    context.as_ref().map_or_else(|| operators(view, scope, inputs.operator.clone()), report)
+}
+
+/// Only whether the operators work, for a screen that gives no causes.
 pub fn operators(view: &View, scope: &Scope, operator: Option<operator::WorkloadName>) -> Report {
     let inputs = Inputs { operator, ..Inputs::default() };
     let context = Context::of_operators(view, scope, &inputs);

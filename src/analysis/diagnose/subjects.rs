@@ -12,7 +12,7 @@ use crate::analysis::drift::RightsChange;
 use crate::analysis::family::{Family, OwnerIndex, Reach, pod_spec_path};
 use crate::analysis::projects::helm;
 use crate::analysis::store::{Gap, Origin, Pace, Query, Resource, View};
-use crate::model::object::{GroupKind, Object, ObjectKey, Selector, text};
+use crate::model::object::{GroupKind, Name, Object, ObjectKey, Selector, text};
 
 /// Past this many namespaces, one survey of the cluster is cheaper than one of each.
 const MOST_NAMESPACES: usize = 3;
@@ -104,6 +104,20 @@ impl<'a> Scope<'a> {
     }
 }
 
+impl Subjects<'_> {
+    /// What a survey of the cluster has in these namespaces.
+    pub fn in_each(view: &View, namespaces: &BTreeSet<Name>, selector: &Selector) -> Option<Self> {
+        let mut all = Self::default();
+        for namespace in namespaces {
+            let Subjects { families, surveyed } = everything(view, Some(namespace), selector)?;
+            all.families.extend(families);
+            all.surveyed.extend(surveyed);
+        }
+        add_dependencies(view, &mut all.families, None);
+        Some(all)
+    }
+}
+
 /// The Jobs in trouble that are hooks of an object's Helm release.
 fn add_hooks(view: &View, families: &mut Vec<Cow<Family>>, object: &Object) {
     let Some((release, namespace)) = helm::release_name(object).zip(object.namespace()) else { return };
@@ -118,7 +132,7 @@ fn add_hooks(view: &View, families: &mut Vec<Cow<Family>>, object: &Object) {
 }
 
 /// Steps from each resource that is in trouble to what it names, for as long as that is in trouble or at rest.
-fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>, target: Option<&ObjectKey>) {
+pub(super) fn add_dependencies(view: &View, families: &mut Vec<Cow<Family>>, target: Option<&ObjectKey>) {
     // One that was asked about and says nothing may be waiting as well.
     let may_wait =
         |object: &Object| object.health.is_troubled() || (object.health.is_silent() && Some(&object.key) == target);

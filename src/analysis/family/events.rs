@@ -57,20 +57,26 @@ pub struct Events {
 impl Events {
     /// The events of a namespace, or of all. Those of cluster-scoped objects are kept in `default`.
     pub fn read(view: &View, namespace: Option<&str>) -> Self {
-        Self::of(view, Query::new(GroupKind::core("Event"), namespace))
+        Self::in_each(view, [namespace])
+    }
+
+    pub fn in_each<'n>(view: &View, namespaces: impl IntoIterator<Item = Option<&'n str>>) -> Self {
+        Self::of(view, namespaces.into_iter().map(|namespace| Query::new(GroupKind::core("Event"), namespace)))
     }
 
     /// As [`Self::read`], but the server leaves out all but warnings.
     pub fn warnings(view: &View, namespace: Option<&str>) -> Self {
-        Self::of(view, Query::new(GroupKind::core("Event"), namespace).with_field("type", "Warning"))
+        Self::of(view, [Query::new(GroupKind::core("Event"), namespace).with_field("type", "Warning")])
     }
 
-    fn of(view: &View, query: Query) -> Self {
-        let listing = view.list(query);
-        let mut all: Vec<_> =
-            listing.objects.iter().map(|event| view.memo(event.content_stamp(), || Event::read(event))).collect();
+    fn of(view: &View, queries: impl IntoIterator<Item = Query>) -> Self {
+        let (mut events, mut all) = (Self::default(), Vec::new());
+        for listing in queries.into_iter().map(|query| view.list(query)) {
+            all.extend(listing.objects.iter().map(|event| view.memo(event.content_stamp(), || Event::read(event))));
+            events.gap = events.gap.or(listing.gap);
+        }
         all.sort_by_key(|event| event.last);
-        let mut events = Self { gap: listing.gap, ..Self::default() };
+
         for event in all {
             let ObjectRef { kind, name, namespace, .. } = &event.about;
             for namespace in namespace.iter().cloned().map(Some).chain([None]) {

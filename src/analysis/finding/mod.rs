@@ -188,6 +188,11 @@ impl Finding {
         })
     }
 
+    /// The objects that it and its effects name. One may come more than once.
+    pub fn objects(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.chain().flat_map(|(_, one)| [&one.object].into_iter().chain(&one.related))
+    }
+
     /// Whether it, or one of its effects, keeps a resource from being reconciled or ready.
     pub fn holds_up(&self, resource: &ObjectKey) -> bool {
         self.chain().flat_map(|(_, finding)| &finding.blocks).any(|goal| match goal {

@@ -56,6 +56,22 @@ impl Table {
         self.uncount(before)
     }
 
+    /// Namespaces that both share cost nothing.
+    fn changes_since(&self, old: &Self) -> Vec<OldAndNew> {
+        let gone = old.unshared(self).filter(|object| self.get(&object.key).is_none());
+        let changed = self.unshared(old).map(|object| (old.get(&object.key), object));
+        let changed = changed.filter(|(known, object)| known.is_none_or(|known| !Arc::ptr_eq(known, object)));
+        let changed = changed.map(|(known, object)| (known.cloned(), Some(object.clone())));
+        gone.map(|object| (Some(object.clone()), None)).chain(changed).collect()
+    }
+
+    fn unshared(&self, other: &Self) -> impl Iterator<Item = &Arc<Object>> {
+        let is_own = |(at, own): &(&Option<Name>, &Arc<Objects>)| {
+            other.namespaces.get(*at).is_none_or(|its| !Arc::ptr_eq(its, own))
+        };
+        self.namespaces.iter().filter(is_own).flat_map(|(_, objects)| objects.values())
+    }
+
     fn uncount(&mut self, gone: Option<Arc<Object>>) -> Option<Arc<Object>> {
         let count = self.tally.entry(gone.as_ref()?.health.state).or_default();
         *count = count.saturating_sub(1);
@@ -63,7 +79,7 @@ impl Table {
     }
 }
 
-type OldAndNew = (Option<Arc<Object>>, Option<Arc<Object>>);
+pub type OldAndNew = (Option<Arc<Object>>, Option<Arc<Object>>);
 
 #[derive(Clone, Default)]
 pub struct Feed {
@@ -149,11 +165,11 @@ impl Feed {
         self.state = FeedState::Live;
         let Some(new) = self.incoming.take() else { return Vec::new() };
         let old = std::mem::replace(&mut self.table, new);
-        let gone = old.iter().filter(|object| self.table.get(&object.key).is_none());
-        let changed =
-            self.table.iter().filter(|object| old.get(&object.key).is_none_or(|known| !Arc::ptr_eq(known, object)));
-        let changed = changed.map(|object| (old.get(&object.key).cloned(), Some(object.clone())));
-        gone.map(|object| (Some(object.clone()), None)).chain(changed).collect()
+        self.table.changes_since(&old)
+    }
+
+    pub(super) fn changes_since(&self, old: &Self) -> Vec<OldAndNew> {
+        self.table.changes_since(&old.table)
     }
 
     pub(super) fn put(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {

@@ -4,6 +4,7 @@
 //! cheap snapshot: the parts are shared, and copied when they are first written to.
 
 mod catalog;
+mod checkpoint;
 mod event;
 mod failure;
 mod feed;
@@ -22,9 +23,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use catalog::{Catalog, Resource, UnknownKind};
+pub use checkpoint::Checkpoint;
 pub use event::StoreEvent;
 pub use failure::{Failure, FailureCause, FailureKind, Gap};
-pub use feed::{Feed, FeedState};
+pub use feed::{Feed, FeedState, OldAndNew};
 pub use history::{History, ObjectVersion, Seen, Track};
 use jiff::Timestamp;
 pub use log::{Log, LogSource};

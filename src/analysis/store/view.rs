@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Catalog, Failure, FailureKind, Feed, FeedState, Gap, History, Log, LogSource, Needs, Origin, Pace, Query,
-    QueryFilter, Question, QuestionId, Reply, Store,
+    Catalog, Checkpoint, Failure, FailureKind, Feed, FeedState, Gap, History, Log, LogSource, Needs, OldAndNew, Origin,
+    Pace, Query, QueryFilter, Question, QuestionId, Reply, Store,
 };
 use crate::model::object::{Credentials, GroupKind, Object, ObjectKey, secret};
 
@@ -67,6 +67,8 @@ struct Notes {
     gaps: BTreeMap<Query, Gap>,
     loading: bool,
     doubts_sifted: bool,
+    /// The pass goes on from a checkpoint, so what it does not use is still of use.
+    is_resumed: bool,
     /// Only while [`View::noting`] runs.
     reads: Option<Reads>,
 }
@@ -230,9 +232,31 @@ impl<'a> View<'a> {
         self.notes().doubts_sifted = true;
     }
 
+    /// What this pass has seen and asked for so far.
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint::of(self.store, self.notes().needs.clone().coalesced(self.store))
+    }
+
+    /// Goes on from an earlier pass, whose needs stay wanted. `reason` gets the objects that have changed since. With
+    /// None, nothing is left of the attempt, and all must be done anew.
+    pub fn resuming<T>(&self, from: &Checkpoint, reason: impl FnOnce(Vec<OldAndNew>) -> Option<T>) -> Option<T> {
+        let changes = from.changes(self.store)?;
+        let fresh = std::mem::replace(
+            &mut *self.notes(),
+            Notes { needs: from.needs.clone(), is_resumed: true, ..Notes::default() },
+        );
+        let result = reason(changes);
+        if result.is_none() {
+            *self.notes() = fresh;
+        }
+        result
+    }
+
     /// Ends the pass.
     pub fn into_needs(self) -> Needs {
-        self.store.memo.end_pass();
+        if !self.notes().is_resumed {
+            self.store.memo.end_pass();
+        }
         self.notes.into_inner().unwrap_or_else(PoisonError::into_inner).needs.coalesced(self.store)
     }
 

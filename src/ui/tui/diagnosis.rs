@@ -10,15 +10,9 @@ use crate::analysis::diagnose::{self, Report, Scope, Verdict};
 use crate::analysis::family::Family;
 use crate::analysis::finding::{Finding, Severity};
 
-use crate::analysis::store::{Question, View};
-use crate::model::object::{GroupKind, Object, ObjectKey, State};
+use crate::analysis::store::View;
+use crate::model::object::{Object, ObjectKey, State};
 use crate::ui::present::{Line, Role, count, findings, tree};
-
-/// With more resources than this, a list or the overview is diagnosed only on request.
-pub(super) const UNASKED_LIMIT: usize = 2000;
-
-/// A diagnosis of many families reads all of these kinds, so it is not started unasked where there are more than this.
-const BULKY: (&[(&str, &str)], u64) = (&[("", "Pod"), ("", "ConfigMap"), ("apps", "ReplicaSet")], 10_000);
 
 #[derive(Clone, Default)]
 pub(super) struct Diagnosis {
@@ -27,7 +21,7 @@ pub(super) struct Diagnosis {
     pub marks: Arc<HashMap<ObjectKey, usize>>,
     pub comparisons: Arc<Vec<Arc<Comparison>>>,
     pub loading: bool,
-    /// Only the operators were judged, since more would have meant reading too much.
+    /// Resources that say that they are well were not judged.
     pub skipped: bool,
     /// Some list could not be read, so nothing is proved.
     pub has_gaps: bool,
@@ -50,16 +44,22 @@ impl Diagnosis {
         Self { skipped: true, ..Self::marking(view, diagnose::operators(view, scope, given.inputs.operator.clone())) }
     }
 
+    /// For a long list.
+    pub fn of_troubled(view: &View, scope: &Scope, given: &ScreenInputs) -> Self {
+        Self { skipped: true, ..Self::marking(view, diagnose::troubled(view, scope, &given.inputs)) }
+    }
+
     /// What another screen has found, until this one has looked for itself.
     pub fn borrowed(finding: &Finding) -> Self {
         Self { loading: true, ..Self::marked(Report { findings: vec![finding.clone()], ..Report::default() }) }
     }
 
-    fn marking(view: &View, report: Report) -> Self {
+    pub fn marking(view: &View, report: impl Into<Arc<Report>>) -> Self {
         Self { loading: view.is_loading(), has_gaps: !view.unchecked().is_empty(), ..Self::marked(report) }
     }
 
-    fn marked(report: Report) -> Self {
+    fn marked(report: impl Into<Arc<Report>>) -> Self {
+        let report = report.into();
         let mut marks: HashMap<_, usize> = HashMap::new();
         for (index, finding) in report.findings.iter().enumerate().filter(|(_, finding)| finding.is_alarm()) {
             for key in finding.chain().map(|(_, one)| one.object.key()).chain(finding.affects.iter().cloned()) {
@@ -69,23 +69,7 @@ impl Diagnosis {
                 }
             }
         }
-        Self { report: report.into(), marks: marks.into(), ..Self::default() }
-    }
-
-    /// As [`Self::of`], after the server has said that there is not too much to read.
-    pub fn unasked(view: &View, scope: &Scope, given: &ScreenInputs) -> Self {
-        let size = |(group, kind): &(&str, &str)| {
-            let resource = view.catalog().get(&GroupKind::new(group, kind))?;
-            let path = format!("{}?limit=1", resource.path(resource.version(), scope.namespace(), None));
-            view.ask(Question::Table { path, as_of: 0 }).ok()?.body["metadata"]["remainingItemCount"].as_u64()
-        };
-        if BULKY.0.iter().filter_map(size).fold(0, u64::saturating_add) > BULKY.1 {
-            return Self::of_operators(view, scope, given);
-        }
-        if view.is_loading() {
-            return Self { loading: true, ..Self::default() };
-        }
-        Self::of(view, scope, given)
+        Self { report, marks: marks.into(), ..Self::default() }
     }
 
     /// Not if it would replace a whole answer with part of one.

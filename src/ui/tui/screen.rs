@@ -23,7 +23,8 @@ pub(super) type ScreenJob = Box<dyn FnOnce(&View) -> Output + Send>;
 
 pub(super) enum Output {
     Overview(overview::KindSummaries),
-    Causes(overview::Judged),
+    /// None while the survey is still arriving.
+    Causes(Option<Arc<overview::Judged>>),
     Columns(list::Columns),
     Outline(inspector::Outline),
     Tab(inspector::TabContent),

@@ -39,7 +39,12 @@ struct WorkerState {
     /// The earliest time for a pass that only the store's changes call for.
     rested: Option<Instant>,
     due: Option<Due>,
+    /// When the rest that its work has earned would end, if it had no credit.
+    owed: Option<Instant>,
 }
+
+/// So much rest may be put off, so that one long diagnosis does not hold up the next change.
+const CREDIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Due {
@@ -74,7 +79,7 @@ impl Workers {
     /// Another screen is in front. It does not wait out the rest that the last one's work has earned.
     pub fn start_afresh(&mut self) {
         self.hurry_all();
-        self.0.iter_mut().for_each(|state| state.rested = None);
+        self.0.iter_mut().for_each(|state| (state.rested, state.owed) = (None, None));
     }
 
     /// Its screen has gone meanwhile.
@@ -125,7 +130,11 @@ impl Workers {
         let took = state.running_since.take().map(|since| since.elapsed()).unwrap_or_default();
         let rest = match (loading, worker) {
             (true, _) => took.max(Duration::from_millis(5)),
-            (false, Worker::Findings) => (took * 9).max(Duration::from_millis(250)),
+            (false, Worker::Findings) => {
+                let start = Instant::now() - took;
+                let owed = state.owed.insert(state.owed.map_or(start, |owed| owed.max(start)) + took * 10);
+                owed.saturating_duration_since(Instant::now() + CREDIT).max(Duration::from_millis(250))
+            }
             (false, _) => (took * 4).max(Duration::from_millis(30)),
         };
         state.rested = Some(Instant::now() + rest.min(Duration::from_secs(10)));

@@ -111,7 +111,8 @@ pub struct Queue {
 
 impl Queue {
     pub fn of(context: &Context, kind: &GroupKind) -> Self {
-        let mut latest: Vec<_> = context.resources().filter(|resource| resource.kind() == kind).collect();
+        let all = context.all_of(kind);
+        let mut latest: Vec<_> = all.iter().collect();
         latest.sort_by_key(|resource| Reverse((resource.resource_version.len(), &resource.resource_version)));
         let older = latest.split_off(latest.len().min(MOST_READ));
         let is_behind = |resource: &&&Arc<Object>| {

@@ -103,9 +103,7 @@ fn is_silent(resource: &Arc<Object>) -> bool {
 /// Many kinds never have a status, so only its siblings can show that one is missing.
 fn usually_reports(context: &Context, kind: &GroupKind) -> bool {
     let siblings = match context.scope {
-        Scope::Namespace { namespace: None, .. } => {
-            context.resources().filter(|one| one.kind() == kind).cloned().collect()
-        }
+        Scope::Namespace { namespace: None, .. } => context.all_of(kind),
         _ if context.view.catalog().get(kind).is_some_and(|kind| kind.subresources.is_empty()) => Vec::new(),
         _ => context.view.sweep(Query::new(kind.clone(), None)).objects,
     };

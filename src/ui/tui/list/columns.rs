@@ -10,7 +10,6 @@ use crate::analysis::store::{Gap, Lookup, Query, Question, Resource, View};
 use crate::analysis::{definitions, drift};
 use crate::model::object::jsonpath::JsonPath;
 use crate::model::object::{Object, age, items, text, timestamp};
-use crate::ui::tui::diagnosis::UNASKED_LIMIT;
 
 #[derive(Clone, Default, PartialEq)]
 pub(in crate::ui::tui) struct Columns {
@@ -83,7 +82,7 @@ impl Columns {
                 }
             }
             Lookup::Unknown(gap)
-                if gap.is_forbidden() && query.namespace.is_some() && view.held(query) <= UNASKED_LIMIT =>
+                if gap.is_forbidden() && query.namespace.is_some() && view.held(query) <= super::LONG =>
             {
                 Self::from_server(view, resource.path(version, query.namespace.as_deref(), None), query)
             }

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use ratatui::layout::{Position, Rect};
 use rows::{Rank, Rows};
 
-use super::diagnosis::{self, Diagnosis, UNASKED_LIMIT};
+use super::diagnosis::{self, Diagnosis};
 use super::paint::{Canvas, inside, row};
 use super::pane::Cursor;
 use super::screen::{Output, Place, Relevance, Screen, ScreenInputs, ScreenJob, ScreenRequest};
@@ -27,6 +27,9 @@ use crate::analysis::store::{Gap, Origin, Query, Resource, Store, StoreEvent};
 use crate::io::config::{Action, ThemeSlot};
 use crate::model::object::{GroupKind, Object, ObjectKey, State};
 use crate::ui::present::{Line, Role};
+
+/// In a longer list, only the resources that say that they are in trouble are looked into. The overview judges all.
+const LONG: usize = 2000;
 
 fn rank(diagnosis: Option<&Diagnosis>, object: &Object) -> Rank {
     let alarm = diagnosis.and_then(|diagnosis| diagnosis.about(&object.key));
@@ -108,7 +111,7 @@ impl List {
                 listing.gap
             }
         };
-        if self.rows.held() > UNASKED_LIMIT && self.diagnosis.as_ref().is_some_and(|found| !found.skipped) {
+        if self.rows.held() > LONG && self.diagnosis.as_ref().is_some_and(|found| !found.skipped) {
             self.diagnosis = None;
             self.rank_again();
         }
@@ -183,8 +186,11 @@ impl Screen for List {
                 Output::Columns(Columns::read(view, &resource, &query))
             })),
             Worker::Findings if self.is_diagnosed() => {
-                let is_whole = self.rows.held() <= UNASKED_LIMIT && !resource.kind.is_built_in();
-                let diagnose = if is_whole { Diagnosis::unasked } else { Diagnosis::of_operators };
+                let diagnose = match self.rows.held() {
+                    _ if resource.kind.is_built_in() => Diagnosis::of_operators,
+                    ..=LONG => Diagnosis::of,
+                    _ => Diagnosis::of_troubled,
+                };
                 Some(Box::new(move |view| Output::Diagnosis(diagnose(view, &Scope::Kind(query), &given))))
             }
             _ => None,
@@ -220,10 +226,15 @@ impl Screen for List {
             }
             _ => self.outdated |= event.query().is_some_and(|query| query.kind == self.query.kind),
         }
-        let is_routine =
-            matches!(event, StoreEvent::Page { .. } | StoreEvent::Changed { .. } | StoreEvent::Deleted { .. })
-                && event.query() == Some(&self.query);
-        if is_routine && self.rows.held() > UNASKED_LIMIT { Relevance::Handled } else { Relevance::Rerun }
+        let is_routine = match event {
+            StoreEvent::Page { query, .. } => *query == self.query,
+            StoreEvent::Changed { query, object } | StoreEvent::Deleted { query, object } => {
+                let is_marked = self.diagnosis.as_ref().is_some_and(|found| found.marks.contains_key(&object.key));
+                *query == self.query && !object.health.is_troubled() && !is_marked
+            }
+            _ => false,
+        };
+        if is_routine && self.rows.held() > LONG { Relevance::Handled } else { Relevance::Rerun }
     }
 
     fn prepare(&mut self, store: &Store, area: Rect, now: Timestamp) -> bool {

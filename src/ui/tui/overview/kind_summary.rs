@@ -16,7 +16,6 @@ pub(in crate::ui::tui) struct KindSummaries {
     pub(super) broken: BTreeMap<String, Failure>,
     pub(super) names: KindNames,
     pub(super) resources: usize,
-    pub(super) loading: bool,
 }
 
 pub(super) struct KindSummary {
@@ -93,20 +92,13 @@ impl KindSummaries {
                 }
             })
             .collect();
-        let held = || kinds.iter().filter_map(|kind| kind.held.as_ref());
-        let (resources, loading) = (held().map(Held::count).sum(), held().any(|held| held.gap == Some(Gap::Loading)));
+        let resources = kinds.iter().filter_map(|kind| kind.held.as_ref()).map(Held::count).sum();
         if resources > 0 {
             let operators = Operators::survey(view, given.namespace.as_deref());
             for kind in kinds.iter_mut().filter(|kind| kind.held.as_ref().is_some_and(|held| held.count() > 0)) {
                 kind.operator = Some(operators.of(view, &kind.resource.kind, &[]));
             }
         }
-        Self {
-            kinds,
-            names: KindNames::new(view.catalog()),
-            broken: view.catalog().broken().clone(),
-            resources,
-            loading,
-        }
+        Self { kinds, names: KindNames::new(view.catalog()), broken: view.catalog().broken().clone(), resources }
     }
 }

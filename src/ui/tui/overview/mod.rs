@@ -1,6 +1,7 @@
 //! The first screen: what needs attention, the worst first, and then the operators with their kinds.
 
 mod attention;
+mod judged;
 mod kind_summary;
 mod operators;
 
@@ -8,22 +9,21 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+pub(super) use judged::Judged;
 pub(super) use kind_summary::KindSummaries;
 use ratatui::layout::{Position, Rect};
 
-use super::diagnosis::{self, Diagnosis, UNASKED_LIMIT};
+use super::diagnosis::{self, Diagnosis};
 use super::paint::{Canvas, inside, row};
 use super::pane::{Pane, Stops, wrapped};
 use super::screen::{Output, Place, Screen, ScreenInputs, ScreenJob, ScreenRequest};
 use super::workers::Worker;
-use crate::analysis::diagnose::{Report, Scope};
+use crate::analysis::diagnose::Report;
 use crate::analysis::finding::Finding;
 use crate::analysis::store::{Resource, Store};
 use crate::io::config::Action;
 use crate::model::object::{Credentials, GroupKind, ObjectKey, stamp};
 use crate::ui::present::{Anchor, Line, Role, count, findings};
-
-const LARGE: &str = "This is large, so only health and operators are judged. Type :why to look for causes.";
 
 /// What the keys act on.
 enum Row {
@@ -43,13 +43,6 @@ impl Row {
     fn finding(&self) -> Option<&Finding> {
         if let Self::Finding { report, index, .. } = self { report.findings.get(*index) } else { None }
     }
-}
-
-/// A diagnosis, with all that the layout needs of it and that grows with the cluster.
-pub(super) struct Judged {
-    diagnosis: Diagnosis,
-    causes: Vec<attention::Cause>,
-    kinds: HashMap<GroupKind, operators::KindVerdict>,
 }
 
 /// The screen while it is laid out.
@@ -80,8 +73,8 @@ impl Sheet<'_> {
 
 pub(super) struct Overview {
     summaries: Option<KindSummaries>,
-    judged: Option<Judged>,
-    /// The admin asked for every finding, however many resources there are.
+    judged: Option<Arc<Judged>>,
+    /// The admin asked for every finding, and not only those that fit.
     thorough: bool,
     filter: String,
     unfolded: HashSet<u64>,
@@ -101,17 +94,9 @@ impl Overview {
         Self { summaries, judged, thorough, filter, unfolded, rows, area, header, pane, outdated: true, moved: false }
     }
 
-    fn is_diagnosed(&self) -> bool {
-        self.summaries.as_ref().is_some_and(|summaries| self.thorough || !summaries.loading)
-    }
-
-    fn is_large(&self) -> bool {
-        !self.thorough && self.summaries.as_ref().is_some_and(|summaries| summaries.resources > UNASKED_LIMIT)
-    }
-
     fn lay_out(&mut self, now: Timestamp) {
         let Some(summaries) = &self.summaries else { return };
-        let (area, judged) = (inside(self.area), self.judged.as_ref());
+        let (area, judged) = (inside(self.area), self.judged.as_deref());
         let diagnosis = judged.map(|judged| &judged.diagnosis);
         let (columns, height) = (usize::from(area.width), usize::from(area.height));
         let mut sheet = Sheet { judged, filter: &self.filter, unfolded: &self.unfolded, columns, rows: HashMap::new() };
@@ -120,7 +105,6 @@ impl Overview {
         let mut lines = attention::lines(&mut sheet, &summaries.names, Some(room).filter(|_| !self.thorough));
         let note = |text: &str| Line::prose(Role::Dim, text);
         match diagnosis {
-            _ if self.is_large() || diagnosis.is_some_and(|found| found.skipped) => lines.push(note(LARGE)),
             Some(found) if !found.loading => {
                 if found.marks.is_empty() && self.filter.is_empty() {
                     lines.push(findings::verdict_line(&found.report));
@@ -167,16 +151,12 @@ impl Screen for Overview {
     }
 
     fn job(&self, worker: Worker, given: &ScreenInputs) -> Option<ScreenJob> {
-        let unasked = if self.is_large() { Diagnosis::of_operators } else { Diagnosis::unasked };
-        let (given, diagnose) = (given.clone(), if self.thorough { Diagnosis::of } else { unasked });
+        let (given, last) = (given.clone(), self.judged.clone());
         match worker {
             Worker::Outline => Some(Box::new(move |view| Output::Overview(KindSummaries::read(view, &given)))),
-            Worker::Findings if self.is_diagnosed() => Some(Box::new(move |view| {
-                let scope = Scope::Namespace { namespace: given.namespace.clone(), selector: given.selector.clone() };
-                let diagnosis = diagnose(view, &scope, &given);
-                let (causes, kinds) = (attention::causes(&diagnosis.report.findings), operators::verdicts(&diagnosis));
-                Output::Causes(Judged { diagnosis, causes, kinds })
-            })),
+            Worker::Findings if self.summaries.is_some() => {
+                Some(Box::new(move |view| Output::Causes(Judged::of(view, &given, last.as_deref()).map(Arc::new))))
+            }
             _ => None,
         }
     }
@@ -185,15 +165,13 @@ impl Screen for Overview {
         self.outdated = true;
         match output {
             Output::Overview(summaries) => {
-                let (was_diagnosed, was_large) = (self.is_diagnosed(), self.is_large());
-                self.summaries = Some(summaries);
-                return ScreenRequest::Outdate(if was_diagnosed && was_large == self.is_large() {
-                    &[]
-                } else {
-                    &[Worker::Findings]
-                });
+                if self.summaries.replace(summaries).is_none() {
+                    return ScreenRequest::Outdate(&[Worker::Findings]);
+                }
             }
-            Output::Causes(judged) if judged.diagnosis.improves_on(self.diagnosis()) => self.judged = Some(judged),
+            Output::Causes(Some(judged)) if judged.diagnosis.improves_on(self.diagnosis()) => {
+                self.judged = Some(judged)
+            }
             _ => {}
         }
         ScreenRequest::Nothing
