@@ -16,12 +16,15 @@ const MAX_LINE: usize = 256 << 10;
 pub(super) async fn run(cluster: Cluster, source: LogSource, mut upkeep: Upkeep, out: Outbox) {
     let mut reader =
         LogFollower { cluster, source, out, newest: None, started: false, scrubber: LogScrubber::default() };
+    let mut quiet = 0;
     loop {
-        let following = reader.started;
+        let (following, newest) = (reader.started, reader.newest);
         let read = if following { reader.read().await } else { reader.cluster.clone().in_turn(reader.read()).await };
+        // The log of a container that has stopped ends at once, every time.
+        quiet = if following && reader.newest == newest { 4.min(quiet + 1) } else { 0 };
         let pause = match read {
             Ok(()) if reader.source.previous => 60,
-            Ok(()) if following => 2,
+            Ok(()) if following => 2 << quiet,
             Ok(()) => 0,
             Err(failure) if following && failure.kind == FailureKind::Slow => 0,
             Err(failure) => {

@@ -10,6 +10,7 @@ mod operators;
 mod pending;
 mod releases;
 mod rules;
+mod scale;
 mod scene;
 mod timeline;
 mod trail;

@@ -194,6 +194,9 @@ impl RefusedWrite<'_> {
             (Channel::DryRun(comparison), _) => comparison.desired.source.to_string(),
             (Channel::Helm { revision, .. }, _) => format!("Helm release {}", revision.name),
             (_, Some(operator)) => operator.object.name.to_string(),
+            (Channel::Log { operator: Some(logger), .. }, None) if self.resource.is_none() => {
+                logger.object.name.to_string()
+            }
             _ => self
                 .managers()
                 .first()
