@@ -208,7 +208,8 @@ pub(super) fn affected(context: &Context, root: &Finding) -> Vec<ObjectKey> {
         }
     }
     let mut seen = HashSet::new();
-    keys.retain(|key| !key.kind.is_built_in() && seen.insert(key.clone()));
+    let is_or_will_be = |key: &ObjectKey| !context.view.lacks(key) || context.inputs.manifests.get(key).is_some();
+    keys.retain(|key| !key.kind.is_built_in() && seen.insert(key.clone()) && is_or_will_be(key));
     keys.sort_by_key(|key| context.scope.target() != Some(key));
     keys
 }

@@ -53,10 +53,14 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
     }
     if let Some(object) = unfinished.first() {
         let (name, said) = (object.key.short(), reason(object));
-        return (
-            Verdict::Unknown,
-            format!("{name} is not finished ({said}), and shows no progress. No cause was found."),
-        );
+        // A survey takes waiting for normal, where the diagnosis of one resource gives the reason for it.
+        let cause = if context.scope.target().is_some() {
+            "No cause was found.".to_owned()
+        } else {
+            let command = words::kubectl(context, &["operand", "why"], &object.key);
+            format!("Its own Why may give the reason: {command}")
+        };
+        return (Verdict::Unknown, format!("{name} is not finished ({said}), and shows no progress. {cause}"));
     }
     let pairs = context.asked_resource().map(|resource| (resource, unmet::pairs(context, resource)));
     if let Some((resource, pairs)) = pairs

@@ -120,6 +120,12 @@ impl<'a> View<'a> {
         self.find(Query::one(key).metadata())
     }
 
+    /// Whether what is held proves that an object does not exist. It asks for nothing.
+    pub fn lacks(&self, key: &ObjectKey) -> bool {
+        let query = Query::one(key).metadata();
+        self.answering(&query).is_some_and(|(held, feed)| select(&query, held, feed).is_empty())
+    }
+
     /// The Secrets with their values, without Helm's records. What is passed on may quote any of them.
     pub fn secrets(&self, namespace: Option<&str>) -> Vec<Arc<Object>> {
         let selector = secret::NO_RECORDS.parse().unwrap_or_default();
@@ -300,16 +306,20 @@ impl<'a> View<'a> {
         listing
     }
 
-    fn read_feeds(&self, query: &Query, pace: Pace) -> Listing {
+    /// The whole list that answers a query best.
+    fn answering(&self, query: &Query) -> Option<(&'a Query, &'a Feed)> {
         let is_recorded = !self.notes().doubts_sifted;
         let answering = self.store.feeds_of(&query.kind).filter(|(held, feed)| {
             feed.is_whole() && answers(held, feed, query) && self.store.sifting.answers(held, query, is_recorded)
         });
-        let best = answering.max_by_key(|(held, feed)| {
+        answering.max_by_key(|(held, feed)| {
             let breadth = (held.filter == QueryFilter::All, held.namespace.is_none(), held.detail);
             (*feed.state() == FeedState::Live, held.covers(query), breadth)
-        });
-        if let Some((held, feed)) = best {
+        })
+    }
+
+    fn read_feeds(&self, query: &Query, pace: Pace) -> Listing {
+        if let Some((held, feed)) = self.answering(query) {
             self.notes().needs.add(held, pace);
             return Listing { objects: select(query, held, feed), gap: None };
         }

@@ -103,3 +103,41 @@ fn a_fault_of_a_crd_takes_its_kinds_tick_and_opens_where_it_can_be_fixed() {
     ui.wait_for("help").command("ns all").wait_for("Enter why").has_row(&["· Archive", "says ready"]);
     ui.keys(key::ENTER).wait_for("[6 CRD]").wait_for("schema-mismatch").wait_for("F fix");
 }
+
+fn overview_of(user: &Client, items: &[Value]) -> Terminal {
+    user.write("dump.json", json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
+    user.command("--from dump.json -A").terminal(200, 24)
+}
+
+fn saying(kind: &str, name: &str, status: Value) -> Value {
+    object("batch.example/v1", kind, "lab", name, json!({"status": status}))
+}
+
+#[test]
+fn a_missing_resource_is_not_counted_as_a_failing_one() {
+    let user = Client::offline();
+    let failed = json!({"type": "Ready", "status": "False", "reason": "Error", "message": r#"Pool "gone" not found"#});
+    let run = saying("Task", "nightly", json!({"conditions": [failed]}));
+    let other = saying("Pool", "spare", json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    let ui = overview_of(&user, &[run, other]);
+    ui.wait_for("✗ Task lab/nightly: Pool gone does not exist");
+    ui.has_row(&["✗ Task", "1 failing"]).has_row(&["· Pool", "says ready"]);
+    let report = user.operand("why -A --from dump.json -o json").exits(1).json();
+    let affected = report["findings"][0]["affects"].to_string();
+    assert!(affected.contains("nightly") && !affected.contains("gone"), "{affected}");
+}
+
+#[test]
+fn the_overview_points_to_the_why_of_a_resource_that_waits_in_a_queue() {
+    let user = Client::offline();
+    let message = "insufficient unused quota for cpu in flavor default";
+    let waiting = json!({"type": "Progressing", "status": "True", "reason": "Pending", "message": message,
+        "lastTransitionTime": "2030-01-01T12:00:00Z"});
+    let clock =
+        object("v1", "ConfigMap", "lab", "c", json!({"metadata": {"creationTimestamp": "2030-01-01T15:00:00Z"}}));
+    let ui = overview_of(&user, &[saying("Task", "nightly", json!({"conditions": [waiting]})), clock]);
+    ui.wait_for("Its own Why may give the reason: kubectl operand why task.batch.example/nightly -n lab");
+    assert!(!ui.text().contains("No cause"), "{}", ui.text());
+    let own = user.operand("why task.batch.example/nightly -n lab --from dump.json -o json").exits(1).json();
+    assert!(own["findings"][0]["summary"].to_string().contains(message), "{own}");
+}

@@ -204,9 +204,15 @@ impl Operators {
                 namespaces.push(namespace);
             }
         }
-        // Each tenant may have a copy.
+        // Each tenant may have a copy. One who may not list them all may still see their own.
         if namespaces.len() > MOST_NAMESPACES {
-            namespaces = vec![None];
+            let everywhere = view.sweep(Query::new(GroupKind::apps("Deployment"), None));
+            let own = self.namespace.as_deref();
+            if !everywhere.gap.as_ref().is_some_and(Gap::is_forbidden) {
+                namespaces = vec![None];
+            } else if own.is_some() && !namespaces.contains(&own) {
+                namespaces.push(own);
+            }
         }
         let by_account: HashMap<_, _> = grants.iter().map(|grant| (&grant.account, grant)).collect();
         let mut candidates = Vec::new();

@@ -42,15 +42,16 @@ impl Judged {
             }
             let mut diagnosis = Diagnosis::marking(view, kept.report.clone());
             diagnosis.has_gaps |= last.diagnosis.has_gaps;
-            return Some(Self::new(diagnosis, kept, given, last.expires));
+            return Some(Self::new(view, diagnosis, kept, given, last.expires));
         }
         let kept = KeptReport::whole(view, &scope, &given.inputs)?;
         let expires = Instant::now() + LONGEST.min(start.elapsed() * LASTS);
-        Some(Self::new(Diagnosis::marking(view, kept.report.clone()), kept, given, expires))
+        Some(Self::new(view, Diagnosis::marking(view, kept.report.clone()), kept, given, expires))
     }
 
-    fn new(diagnosis: Diagnosis, kept: KeptReport, given: &ScreenInputs, expires: Instant) -> Self {
-        let (causes, kinds) = (attention::causes(&diagnosis.report.findings).into(), operators::verdicts(&diagnosis));
+    fn new(view: &View, diagnosis: Diagnosis, kept: KeptReport, given: &ScreenInputs, expires: Instant) -> Self {
+        let (causes, kinds) =
+            (attention::causes(&diagnosis.report.findings).into(), operators::verdicts(view, &diagnosis));
         Self { diagnosis, causes, kinds, kept, inputs: given.inputs.clone(), expires }
     }
 }

@@ -9,7 +9,7 @@ use super::kind_summary::{Held, KindSummaries, KindSummary};
 use super::{Row, Sheet};
 use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Sureness};
 use crate::analysis::finding::Severity;
-use crate::analysis::store::Gap;
+use crate::analysis::store::{Gap, View};
 use crate::model::object::{GroupKind, State, age, stamp};
 use crate::ui::present::{Anchor, Line, Role, count, findings, tree};
 use crate::ui::tui::diagnosis::Diagnosis;
@@ -26,10 +26,10 @@ pub(super) struct KindVerdict {
     is_operator_down: bool,
 }
 
-pub(super) fn verdicts(diagnosis: &Diagnosis) -> HashMap<GroupKind, KindVerdict> {
+pub(super) fn verdicts(view: &View, diagnosis: &Diagnosis) -> HashMap<GroupKind, KindVerdict> {
     let mut verdicts: HashMap<_, KindVerdict> = HashMap::new();
     let severity = |place: &usize| diagnosis.report.findings.get(*place).map(|finding| finding.severity);
-    for (key, place) in diagnosis.marks.iter() {
+    for (key, place) in diagnosis.marks.iter().filter(|(key, _)| !view.lacks(key)) {
         let verdict = verdicts.entry(key.kind.clone()).or_default();
         verdict.alarm = verdict.alarm.max(severity(place));
         verdict.failing += 1;
