@@ -49,46 +49,53 @@ impl Event {
 
 #[derive(Clone, Debug, Default)]
 pub struct Events {
-    /// By kind and name, since many events leave out the apiVersion. Oldest first.
-    by_object: HashMap<(Name, Name), Vec<Arc<Event>>>,
+    /// By kind and name, since many events leave out the apiVersion: within its namespace, and with none. Oldest first.
+    by_object: HashMap<(Name, Name, Option<Name>), Vec<Arc<Event>>>,
     pub gap: Option<Gap>,
 }
 
 impl Events {
     /// The events of a namespace, or of all. Those of cluster-scoped objects are kept in `default`.
     pub fn read(view: &View, namespace: Option<&str>) -> Self {
-        Self::of(view, Query::new(GroupKind::core("Event"), namespace))
+        Self::in_each(view, [namespace])
+    }
+
+    pub fn in_each<'n>(view: &View, namespaces: impl IntoIterator<Item = Option<&'n str>>) -> Self {
+        Self::of(view, namespaces.into_iter().map(|namespace| Query::new(GroupKind::core("Event"), namespace)))
     }
 
     /// As [`Self::read`], but the server leaves out all but warnings.
     pub fn warnings(view: &View, namespace: Option<&str>) -> Self {
-        Self::of(view, Query::new(GroupKind::core("Event"), namespace).with_field("type", "Warning"))
+        Self::of(view, [Query::new(GroupKind::core("Event"), namespace).with_field("type", "Warning")])
     }
 
-    fn of(view: &View, query: Query) -> Self {
-        let listing = view.list(query);
-        let mut all: Vec<_> =
-            listing.objects.iter().map(|event| view.memo(event.content_stamp(), || Event::read(event))).collect();
+    fn of(view: &View, queries: impl IntoIterator<Item = Query>) -> Self {
+        let (mut events, mut all) = (Self::default(), Vec::new());
+        for listing in queries.into_iter().map(|query| view.list(query)) {
+            all.extend(listing.objects.iter().map(|event| view.memo(event.content_stamp(), || Event::read(event))));
+            events.gap = events.gap.or(listing.gap);
+        }
         all.sort_by_key(|event| event.last);
-        let mut events = Self { gap: listing.gap, ..Self::default() };
+
         for event in all {
-            events.by_object.entry((event.about.kind.clone(), event.about.name.clone())).or_default().push(event);
+            let ObjectRef { kind, name, namespace, .. } = &event.about;
+            for namespace in namespace.iter().cloned().map(Some).chain([None]) {
+                events.by_object.entry((kind.clone(), name.clone(), namespace)).or_default().push(event.clone());
+            }
         }
         events
     }
 
     /// In no particular order.
     pub fn all(&self) -> impl Iterator<Item = &Arc<Event>> {
-        self.by_object.values().flatten()
+        self.by_object.iter().filter(|((.., namespace), _)| namespace.is_none()).flat_map(|(_, events)| events)
     }
 
     /// The events about whatever has stood at a place, oldest first.
     pub fn at(&self, key: &ObjectKey) -> impl Iterator<Item = &Arc<Event>> {
-        let events = self.by_object.get(&(key.kind.kind.clone(), key.name.clone())).into_iter().flatten();
-        events.filter(|event| {
-            (key.namespace.is_none() || event.about.namespace == key.namespace)
-                && (event.about.api_version.is_empty() || event.about.key().kind == key.kind)
-        })
+        let events =
+            self.by_object.get(&(key.kind.kind.clone(), key.name.clone(), key.namespace.clone())).into_iter().flatten();
+        events.filter(|event| event.about.api_version.is_empty() || event.about.key().kind == key.kind)
     }
 
     /// The events about this very object, and not about an earlier one of its name.

@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    Catalog, Failure, FailureKind, Feed, FeedState, Gap, History, Log, LogSource, Needs, Origin, Pace, Query,
-    QueryFilter, Question, QuestionId, Reply, Store,
+    Catalog, Checkpoint, Failure, FailureKind, Feed, FeedState, Gap, History, Log, LogSource, Needs, OldAndNew, Origin,
+    Pace, Query, QueryFilter, Question, QuestionId, Reply, Store,
 };
 use crate::model::object::{Credentials, GroupKind, Object, ObjectKey, secret};
 
@@ -67,6 +67,8 @@ struct Notes {
     gaps: BTreeMap<Query, Gap>,
     loading: bool,
     doubts_sifted: bool,
+    /// The pass goes on from a checkpoint, so what it does not use is still of use.
+    is_resumed: bool,
     /// Only while [`View::noting`] runs.
     reads: Option<Reads>,
 }
@@ -116,6 +118,12 @@ impl<'a> View<'a> {
     /// As [`Self::get`], when the metadata will do. No Secret value is fetched for it.
     pub fn get_metadata(&self, key: &ObjectKey) -> Lookup {
         self.find(Query::one(key).metadata())
+    }
+
+    /// Whether what is held proves that an object does not exist. It asks for nothing.
+    pub fn lacks(&self, key: &ObjectKey) -> bool {
+        let query = Query::one(key).metadata();
+        self.answering(&query).is_some_and(|(held, feed)| select(&query, held, feed).is_empty())
     }
 
     /// The Secrets with their values, without Helm's records. What is passed on may quote any of them.
@@ -230,9 +238,31 @@ impl<'a> View<'a> {
         self.notes().doubts_sifted = true;
     }
 
+    /// What this pass has seen and asked for so far.
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint::of(self.store, self.notes().needs.clone().coalesced(self.store))
+    }
+
+    /// Goes on from an earlier pass, whose needs stay wanted. `reason` gets the objects that have changed since. With
+    /// None, nothing is left of the attempt, and all must be done anew.
+    pub fn resuming<T>(&self, from: &Checkpoint, reason: impl FnOnce(Vec<OldAndNew>) -> Option<T>) -> Option<T> {
+        let changes = from.changes(self.store)?;
+        let fresh = std::mem::replace(
+            &mut *self.notes(),
+            Notes { needs: from.needs.clone(), is_resumed: true, ..Notes::default() },
+        );
+        let result = reason(changes);
+        if result.is_none() {
+            *self.notes() = fresh;
+        }
+        result
+    }
+
     /// Ends the pass.
     pub fn into_needs(self) -> Needs {
-        self.store.memo.end_pass();
+        if !self.notes().is_resumed {
+            self.store.memo.end_pass();
+        }
         self.notes.into_inner().unwrap_or_else(PoisonError::into_inner).needs.coalesced(self.store)
     }
 
@@ -276,14 +306,20 @@ impl<'a> View<'a> {
         listing
     }
 
-    fn read_feeds(&self, query: &Query, pace: Pace) -> Listing {
-        let covering = self.store.feeds_of(&query.kind).filter(|(held, feed)| feed.is_whole() && held.covers(query));
+    /// The whole list that answers a query best.
+    fn answering(&self, query: &Query) -> Option<(&'a Query, &'a Feed)> {
         let is_recorded = !self.notes().doubts_sifted;
-        let covering = covering.filter(|(held, _)| self.store.sifting.answers(held, query, is_recorded));
-        let best = covering.max_by_key(|(held, feed)| {
-            (*feed.state() == FeedState::Live, held.filter == QueryFilter::All, held.namespace.is_none(), held.detail)
+        let answering = self.store.feeds_of(&query.kind).filter(|(held, feed)| {
+            feed.is_whole() && answers(held, feed, query) && self.store.sifting.answers(held, query, is_recorded)
         });
-        if let Some((held, feed)) = best {
+        answering.max_by_key(|(held, feed)| {
+            let breadth = (held.filter == QueryFilter::All, held.namespace.is_none(), held.detail);
+            (*feed.state() == FeedState::Live, held.covers(query), breadth)
+        })
+    }
+
+    fn read_feeds(&self, query: &Query, pace: Pace) -> Listing {
+        if let Some((held, feed)) = self.answering(query) {
             self.notes().needs.add(held, pace);
             return Listing { objects: select(query, held, feed), gap: None };
         }
@@ -310,17 +346,28 @@ impl<'a> View<'a> {
     }
 }
 
+/// Beside a list that covers a query for one object, so does any that has the object, and a list of metadata that lacks it.
+fn answers(held: &Query, feed: &Feed, query: &Query) -> bool {
+    if held.covers(query) {
+        return true;
+    }
+    match query.key().filter(|key| key.namespace.is_some() && held.version == query.version) {
+        Some(key) if feed.get(&key).is_some() => held.detail >= query.detail,
+        Some(_) => held.covers(&query.clone().metadata()),
+        None => false,
+    }
+}
+
 fn select(query: &Query, held: &Query, feed: &Feed) -> Vec<Arc<Object>> {
-    match &query.filter {
-        QueryFilter::Name(name)
+    match query.key() {
+        Some(key)
             if query.namespace.is_some() || feed.objects(None).next().is_none_or(|any| any.namespace().is_none()) =>
         {
-            let key = ObjectKey { kind: query.kind.clone(), namespace: query.namespace.clone(), name: name.clone() };
             feed.get(&key).into_iter().cloned().collect()
         }
-        filter => {
+        _ => {
             let objects = feed.objects(query.namespace.as_ref());
-            objects.filter(|object| *filter == held.filter || query.passes(object)).cloned().collect()
+            objects.filter(|object| query.filter == held.filter || query.passes(object)).cloned().collect()
         }
     }
 }

@@ -85,7 +85,7 @@ pub fn is_at_work(context: &Context, resource: &Object, since: Option<Timestamp>
     let has_answered = (answered > since && !is_heartbeat) || status.says_working;
     (is_lately(answered) && has_answered)
         || context.events.about(resource).any(|event| !event.warning && event.last > since && is_lately(event.last))
-        || facts::children(context, resource).take(50).any(|child| {
+        || facts::children(context, resource).any(|child| {
             let written = last_write(context, child, "spec").max(last_write(context, child, "data"));
             is_lately(written)
                 && written > child.created.filter(|_| child.generation <= Some(1))
@@ -111,7 +111,8 @@ pub struct Queue {
 
 impl Queue {
     pub fn of(context: &Context, kind: &GroupKind) -> Self {
-        let mut latest: Vec<_> = context.resources().filter(|resource| resource.kind() == kind).collect();
+        let all = context.all_of(kind);
+        let mut latest: Vec<_> = all.iter().collect();
         latest.sort_by_key(|resource| Reverse((resource.resource_version.len(), &resource.resource_version)));
         let older = latest.split_off(latest.len().min(MOST_READ));
         let is_behind = |resource: &&&Arc<Object>| {
