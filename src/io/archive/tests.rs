@@ -122,7 +122,7 @@ fn the_later_copy_counts_and_a_bad_file_is_named() {
     let archive = open(&tar(&files)).unwrap();
     assert_eq!(&*look_up(&archive, "shop", "a").found().unwrap().resource_version, "10");
     assert_eq!(archive.notes.iter().filter(|note| note.starts_with("left out")).count(), 1);
-    assert!(archive.notes[0].contains("4.yaml: line"));
+    assert!(archive.notes[0].contains("4.yaml, line"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! `--from` on what kubectl really writes.
 
+use serde_json::json;
+
 use crate::support::{Case, Client, Plane, eventually};
 
 const APP: &str = "
@@ -46,13 +48,28 @@ fn every_form_of_a_dump_gives_the_live_fields_and_tree() {
     for kind in ["deploy", "rs", "pods", "cm", "secrets"] {
         save(&admin, &format!("folder/deep/{kind}.YML"), &format!("get {kind} --show-managed-fields -o yaml"));
     }
-    admin.program("sh").args(["-ec", "tar -czf all.tgz folder; tar -cf all.tar folder; gzip -k all.json"]).run().ok();
+    admin
+        .program("sh")
+        .args([
+            "-ec",
+            "tar -czf all.tgz folder; tar -cf all.tar folder; gzip -k all.json; cat folder/deep/* >appended.yaml",
+        ])
+        .run()
+        .ok();
 
     let fields = admin.operand("fields deploy/web -o json").ok().json();
     let pod = admin.get("pods")["items"][0]["metadata"]["name"].as_str().unwrap().to_owned();
-    for dump in
-        ["all.yaml", "all.json", "all.json.gz", "windows.yaml", "powershell.yaml", "folder", "all.tgz", "all.tar"]
-    {
+    for dump in [
+        "all.yaml",
+        "all.json",
+        "all.json.gz",
+        "appended.yaml",
+        "windows.yaml",
+        "powershell.yaml",
+        "folder",
+        "all.tgz",
+        "all.tar",
+    ] {
         assert_eq!(
             admin.offline_on(dump, "fields deploy/web -o json").ok().json()["fields"],
             fields["fields"],
@@ -129,5 +146,43 @@ fn the_operators_log_in_a_dump_names_the_cause() {
     for dump in ["gathered", "gathered.tar.gz", "info", "info.txt"] {
         let run = admin.offline_on(dump, "why ringstore/orders -n data -o json");
         assert_eq!(case.judge(&run), Ok(()), "{run}");
+    }
+}
+
+#[test]
+fn a_pod_whose_workload_is_not_in_the_dump_is_judged_itself() {
+    let owned = |name: &str, kind: &str, owner: &str| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner, "controller": true});
+        json!({"name": name, "namespace": "shop", "uid": name, "creationTimestamp": "2024-05-01T10:00:00Z",
+            "ownerReferences": [owner]})
+    };
+    let pending = json!({"phase": "Pending", "conditions": [
+        {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/2 nodes have free ports"}]});
+    let pulling = json!({"phase": "Pending", "containerStatuses": [
+        {"name": "app", "image": "web:2", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]});
+    let running = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    let set = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": owned("web-1", "Deployment", "web")});
+    let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment",
+        "metadata": {"name": "web", "namespace": "shop", "uid": "web"}, "spec": {"replicas": 2}, "status": {"replicas": 2}});
+    for (status, above, expected) in [
+        (&pending, vec![], Some(("pod-stuck", "free ports"))),
+        (&pulling, vec![], Some(("pod-stuck", "web:2"))),
+        (&pulling, vec![&set], Some(("pod-stuck", "A Pod of Deployment web "))),
+        (&pulling, vec![&set, &workload], Some(("rollout-stuck", "web:2"))),
+        (&running, vec![], None),
+    ] {
+        let user = Client::offline();
+        // As Insights saves them: the folder names the kind.
+        for name in ["web-1-a", "web-1-b"] {
+            let pod = json!({"metadata": owned(name, "ReplicaSet", "web-1"), "status": status});
+            user.write(&format!("insights/config/pod/shop/{name}.json"), pod.to_string());
+        }
+        user.write("insights/more.json", json!(above).to_string());
+        let run = user.operand("why -A --from insights -o json").exits(expected.is_some().into());
+        let findings = run.json()["findings"].as_array().unwrap().clone();
+        assert_eq!(findings.len(), expected.iter().len(), "{run}");
+        for (finding, (code, words)) in findings.iter().zip(expected) {
+            assert!(finding["code"] == code && finding["summary"].as_str().unwrap().contains(words), "{run}");
+        }
     }
 }

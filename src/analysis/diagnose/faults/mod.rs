@@ -23,6 +23,7 @@ pub mod out_of_sync;
 pub mod ownership_conflict;
 pub mod paused;
 pub mod pod_lost;
+pub mod pod_stuck;
 pub mod pruned_field;
 pub mod quota_exceeded;
 pub mod rbac_denied;
@@ -79,6 +80,7 @@ pub(super) const RULES: &[&dyn Rule] = &[
     &disruption_blocked::DisruptionBlocked,
     &operator_duplicated::OperatorDuplicated,
     &rollout_stuck::RolloutStuck,
+    &pod_stuck::PodStuck,
     &not_selected::NotSelected,
     &service_empty::ServiceEmpty,
     &stale_manager::StaleManager,

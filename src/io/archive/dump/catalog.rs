@@ -27,24 +27,16 @@ const BUILT_IN: &[(&str, bool, &str)] = &[
     ("discovery.k8s.io/v1", true, "EndpointSlice"),
 ];
 
-/// More kinds whose objects Insights saves without their kind. The groups are those of OpenShift's API.
-const OPENSHIFT: &[(&str, &str)] = &[
-    ("config.openshift.io/v1", "APIServer Authentication ClusterOperator ClusterVersion,version FeatureGate Image"),
-    ("config.openshift.io/v1", "Infrastructure Ingress Network OAuth Proxy Scheduler"),
-    ("image.openshift.io/v1", "ImageStream"),
-    ("imageregistry.operator.openshift.io/v1", "Config ImagePruner"),
-    ("security.openshift.io/v1", "SecurityContextConstraints,securitycontextconstraint"),
-];
-
 /// The apiVersion and kind that a folder's name stands for.
 pub(super) fn named(word: &str) -> Option<(&'static str, &'static str)> {
     let built_in = BUILT_IN.iter().map(|&(api_version, _, kinds)| (api_version, kinds));
-    find(built_in, word).or_else(|| openshift(word))
+    find(built_in, word).or_else(|| of_insights(word))
 }
 
 /// As [`named`], where an Ingress is OpenShift's setting.
-pub(super) fn openshift(word: &str) -> Option<(&'static str, &'static str)> {
-    find(OPENSHIFT.iter().copied(), word)
+pub(super) fn of_insights(word: &str) -> Option<(&'static str, &'static str)> {
+    let rows = include_str!("insights-kinds.txt").lines().filter(|line| !line.starts_with('#'));
+    find(rows.filter_map(|row| row.split_once(' ')), word)
 }
 
 fn find<'a>(table: impl Iterator<Item = (&'a str, &'a str)>, word: &str) -> Option<(&'a str, &'a str)> {

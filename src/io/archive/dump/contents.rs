@@ -33,6 +33,8 @@ pub(super) struct Contents {
     pub newest: Option<Timestamp>,
     /// The namespaces of the objects that have a redacted value.
     pub redacted: BTreeSet<Option<Name>>,
+    /// The names that objects with different uids have.
+    pub namesakes: BTreeSet<ObjectKey>,
 }
 
 impl Contents {
@@ -48,8 +50,11 @@ impl Contents {
         match self.objects.entry(found.object.key.clone()) {
             Entry::Vacant(place) => drop(place.insert(found)),
             Entry::Occupied(mut known) => {
-                if known.get().object.uid != found.object.uid && secret::is_masked(&known.key().to_string()) {
+                let uids = [&known.get().object.uid, &found.object.uid];
+                if uids[0] != uids[1] && secret::is_masked(&known.key().to_string()) {
                     return false;
+                } else if uids[0] != uids[1] && uids.iter().all(|uid| !uid.is_empty()) {
+                    self.namesakes.insert(known.key().clone());
                 }
                 if known.get().rank() < found.rank() {
                     known.insert(found);

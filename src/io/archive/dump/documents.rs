@@ -8,11 +8,13 @@ use serde_json::value::RawValue;
 
 use super::contents::Contents;
 use super::layout;
-use super::text::Piece;
+use super::text::TextPiece;
 use crate::model::object::{DecodeError, Detail, GroupKind, Name, Object, Packed};
 
-/// Keys that only an object has, whatever else it lacks. Insights trims events and certificate requests to these.
+/// Keys that Insights leaves of events, and gives to certificate requests.
 const TELLTALES: &[&str] = &["lastTimestamp", "ObjectMeta"];
+const TRIMMED: &str =
+    "it is only an excerpt of an object, as Insights saves some: ask for a must-gather to see it whole";
 
 pub(super) struct Documents<'a> {
     contents: &'a mut Contents,
@@ -53,18 +55,18 @@ impl<'a> Documents<'a> {
         Self { contents, path, leave_out, waiting: Vec::new(), namespaces: BTreeSet::new(), has_gap: false }
     }
 
-    pub fn take(&mut self, line: usize, piece: Piece) {
+    pub fn take(&mut self, line: usize, piece: TextPiece) {
         match piece {
-            Piece::Item(json) => match Object::decode(json, None, Detail::Full) {
+            TextPiece::Item(json) => match Object::decode(json, None, Detail::Full) {
                 Ok(object) => self.keep(line, object, json),
                 Err(_) => self.waiting.push((line, Packed::new(json))),
             },
-            Piece::Document(json) => {
+            TextPiece::Document(json) => {
                 self.document(line, json, layout::kind(self.path));
                 (self.namespaces, self.has_gap) = (BTreeSet::new(), false);
             }
-            Piece::Log(source, text) => drop(self.contents.logs.insert(source, text)),
-            Piece::Flaw(cause) => self.flaw(line, cause),
+            TextPiece::Log(source, text) => drop(self.contents.logs.insert(source, text)),
+            TextPiece::Flaw(cause) => self.flaw(line, cause),
         }
     }
 
@@ -94,7 +96,9 @@ impl<'a> Documents<'a> {
         let has_body = ["metadata", "spec", "status"].iter().any(|key| top.has(key));
         if top.0.is_empty() && serde_json::from_slice::<&RawValue>(json).is_err() {
             self.flaw(line, "this is not valid JSON".to_owned());
-        } else if own.is_some() && has_body && !top.has("items") || TELLTALES.iter().any(|key| top.has(key)) {
+        } else if own.is_some() && has_body && top.has("name") || TELLTALES.iter().any(|key| top.has(key)) {
+            self.flaw(line, TRIMMED.to_owned());
+        } else if own.is_some() && has_body && !top.has("items") {
             self.flaw(line, DecodeError::Lacks("metadata.name").to_string());
         } else if let Some((api_version, kind)) = listed.filter(|_| top.metadata("continue").is_none()) {
             self.note_whole_list(GroupKind::of(api_version, kind));

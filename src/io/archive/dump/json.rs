@@ -6,7 +6,7 @@ use std::io;
 
 use super::lines::Lines;
 use super::redaction;
-use super::text::{Piece, Sink};
+use super::text::{Sink, TextPiece};
 use crate::model::yaml::MAX_DEPTH;
 
 /// Whether the text starts with JSON. YAML may start with a bracket too, but then does not quote its first key.
@@ -32,7 +32,7 @@ pub(super) fn read(lines: &mut Lines, sink: &mut Sink) -> io::Result<()> {
     while !lines.text().is_empty() {
         let mended = if lines.is_at_start { redaction::mended_json(lines.text()) } else { None };
         let (line, mut has_cut) = (lines.number, false);
-        let mut cut = |first_line, piece: Piece| {
+        let mut cut = |first_line, piece: TextPiece| {
             has_cut = true;
             sink(first_line, piece)
         };
@@ -41,7 +41,7 @@ pub(super) fn read(lines: &mut Lines, sink: &mut Sink) -> io::Result<()> {
             lines.end_piece();
         }
         if let Some(used) = used {
-            sink(first_line, cutter.piece(Piece::Document(&cutter.text)))?;
+            sink(first_line, cutter.piece(TextPiece::Document(&cutter.text)))?;
             return lines.skip(used.min(lines.text().len()));
         }
         lines.advance()?;
@@ -140,16 +140,16 @@ impl JsonCutter {
     fn end_item(&mut self, sink: &mut Sink) -> io::Result<bool> {
         let Some((_, start)) = self.list.filter(|(depth, _)| *depth == self.depth) else { return Ok(false) };
         if self.text.len() > start {
-            sink(self.item_line, self.piece(Piece::Item(self.text.split_at(start).1)))?;
+            sink(self.item_line, self.piece(TextPiece::Item(self.text.split_at(start).1)))?;
             self.text.truncate(start);
             self.is_too_deep = false;
         }
         Ok(true)
     }
 
-    fn piece<'a>(&self, piece: Piece<'a>) -> Piece<'a> {
+    fn piece<'a>(&self, piece: TextPiece<'a>) -> TextPiece<'a> {
         if self.is_too_deep {
-            Piece::Flaw(format!("values are nested more than {MAX_DEPTH} levels deep"))
+            TextPiece::Flaw(format!("values are nested more than {MAX_DEPTH} levels deep"))
         } else {
             piece
         }

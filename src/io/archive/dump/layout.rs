@@ -7,7 +7,7 @@ use regex::Regex;
 use super::catalog;
 use super::redaction::Redactor;
 use crate::analysis::store::LogSource;
-use crate::model::object::GroupKind;
+use crate::model::object::{GroupKind, split_api_version};
 
 /// The paths of logs. One with no `container` is of the Pod's default container.
 const LOGS: &[&str] = &[
@@ -20,7 +20,7 @@ const LOGS: &[&str] = &[
     r"namespaces/{namespace}/pods/{pod}/containers/{container}/logs(?<previous>-previous)?/last-[0-9]+-lines\.log",
     r"namespaces/{namespace}/pods/{pod}/{container}/(current|(?<previous>previous))\.log",
     // sos, with its plugins kubernetes and openshift
-    r"{namespace}/podlogs/{pod}/[^/]*_logs_[^/]*_-c_{container}(\.tailed)?",
+    r"[^/]*_--namespace_{namespace}_logs_{pod}(_-c_{container})?(\.tailed)?",
     r"podlogs/oc_logs_--namespace_{namespace}_{pod}(?<previous>_-p)?(\.tailed)?",
 ];
 
@@ -44,8 +44,10 @@ pub(super) fn log(path: &[String]) -> Option<LogSource> {
 
 pub(super) fn is_beside_the_point(path: &[String]) -> bool {
     let is_of_host = |pair: &[String]| pair[0].starts_with("sosreport-") && HOST.contains(&&*pair[1]);
+    // Insights saves some values of ConfigMaps as files. A manifest among them is no object.
+    let is_value = matches!(path, [.., top, kind, _, _, _] if top == "config" && kind == "configmaps");
     // macOS stores a file's attributes under its name with this prefix.
-    file_name(path).starts_with("._") || path.windows(2).any(is_of_host)
+    file_name(path).starts_with("._") || is_value || path.windows(2).any(is_of_host)
 }
 
 /// must-gather holds the Insights operator's earlier archives. They would bring back objects that are gone.
@@ -59,13 +61,8 @@ pub(super) fn has_object_ending(path: &[String]) -> bool {
     [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
 }
 
-/// Whether a file with any other name starts as kubectl's output does.
-pub(super) fn starts_with_objects(path: &[String], head: &str) -> bool {
-    static START: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let remarks = r"(\s|(#|---|Warning: |Error from server|No resources|[EIW][0-9]{4} ).*\n)*";
-        Regex::new(&format!(r#"^{remarks}((- )?|[\s{{\[]*"?)((apiVersion|kind)"?:|==== START logs)"#)).ok()
-    });
-    !file_name(path).contains(".log") && START.as_ref().is_some_and(|start| start.is_match(head))
+pub(super) fn is_named_as_log(path: &[String]) -> bool {
+    [".log", "_logs_", "journal"].iter().any(|part| file_name(path).contains(part))
 }
 
 /// sos names a file after the command that wrote it.
@@ -87,15 +84,17 @@ pub(super) fn redactor(path: &[String]) -> Redactor {
 pub(super) fn kind(path: &[String]) -> Option<(&'static str, &'static str)> {
     let path: Vec<_> = path.iter().map(|part| part.trim_end_matches(".json")).collect();
     let word = match path[..] {
-        [.., "config", "clusteroperator", "imageregistry.operator.openshift.io", word, _]
-        | [.., "conditional", "namespaces", _, word, _]
+        [.., "config", "clusteroperator", group, word, _] => {
+            return catalog::of_insights(word).filter(|(api_version, _)| split_api_version(api_version).0 == group);
+        }
+        [.., "conditional", "namespaces", _, word, _]
         | [.., "conditional", "namespaces", _, word, _, _]
         | [.., "cluster-scoped-resources", _, word, _]
         | [.., "config", "storage", word, _]
         | [.., "config", word @ ("pod" | "pdbs"), _, _]
         | [.., "config" | "cluster-resources", word, _]
         | [.., "cluster-resources", word] => word,
-        [.., "config", word] => return catalog::openshift(word),
+        [.., "config", word] => return catalog::of_insights(word),
         _ => return None,
     };
     catalog::named(&word.replace('-', ""))

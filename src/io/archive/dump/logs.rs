@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::lines::Lines;
 use super::redaction::Redactor;
-use super::text::{Piece, Sink};
+use super::text::{Sink, TextPiece};
 use crate::analysis::store::LogSource;
 use crate::model::object::secret::LogScrubber;
 
@@ -63,7 +63,7 @@ pub(super) fn read_section(lines: &mut Lines, sink: &mut Sink) -> io::Result<()>
         }
     };
     if let Some((source, text)) = titled(&title).zip(log.text()) {
-        sink(first_line, Piece::Log(source, text))?;
+        sink(first_line, TextPiece::Log(source, text))?;
     }
     match end {
         Some(_) => lines.advance(),

@@ -8,6 +8,7 @@ mod contents;
 mod documents;
 mod json;
 mod layout;
+mod left_out;
 mod lines;
 mod logs;
 mod redaction;
@@ -24,19 +25,15 @@ use jiff::Timestamp;
 
 use self::contents::Contents;
 use self::documents::Documents;
+use self::left_out::{DumpPart, LeftOut};
 use super::files::{Visitor, Walk, Want};
 use super::packing::{Allowance, Peeked};
 use super::{Archive, ArchiveKind, recording};
-use crate::analysis::store::Unchecked;
 use crate::model::object::secret::HIDDEN;
 use crate::model::text::count;
 
 /// Of objects, and of other documents and items. The largest clusters have a tenth as many.
 const MOST_PIECES: usize = 3_000_000;
-/// Past this many, what was left out is named only under "Not checked".
-const MOST_NOTED: usize = 3;
-/// Past this many, it is only counted.
-const MOST_NAMED: usize = 1000;
 
 const EARLIER: &str = "left out insights-data, which shows earlier states: open one of its archives to see one";
 
@@ -49,7 +46,7 @@ pub(super) fn read(
     let mut dump = Dump::default();
     match walk(Walk { visitor: &mut dump, allowance }) {
         Err(error) if error.kind() != ErrorKind::FileTooLarge && dump.contents.objects().next().is_some() => {
-            dump.left_out.first.insert(0, (format!("the rest of {name}"), error.to_string()));
+            dump.left_out.add_first(DumpPart { file: format!("the rest of {name}"), line: None }, error.to_string());
         }
         other => other?,
     }
@@ -61,30 +58,7 @@ struct Dump {
     contents: Contents,
     pieces: usize,
     left_out: LeftOut,
-    /// Tables and descriptions, of which a sosreport has thousands.
-    tables: LeftOut,
     has_earlier_archives: bool,
-}
-
-#[derive(Default)]
-struct LeftOut {
-    /// The file, which is empty for the one that was opened, and the cause.
-    first: Vec<(String, String)>,
-    more: usize,
-}
-
-impl LeftOut {
-    fn add(&mut self, path: &[String], cause: String) {
-        if self.first.len() < MOST_NAMED {
-            self.first.push((path.join("/"), cause));
-        } else {
-            self.more += 1;
-        }
-    }
-
-    fn count(&self) -> usize {
-        self.first.len() + self.more
-    }
 }
 
 impl Visitor for Dump {
@@ -110,18 +84,14 @@ impl Visitor for Dump {
             return Err(io::Error::other("it is a recording: unpack it, and open it by itself"));
         } else if path.is_empty() || layout::has_object_ending(path) || content.is_broken() {
             self.read_objects(path, content)?;
-        } else if text::is_table(content.head()) && layout::is_from_kubectl(path) {
-            self.tables.add(path, text::NO_OBJECTS.to_owned());
-        } else if layout::starts_with_objects(path, &encoding_rs::UTF_8.decode(content.head()).0) {
-            self.read_objects(path, content)?;
-        } else if layout::lacks_its_start(path) {
-            return Err(io::Error::other("sos kept only its end: run sos with --all-logs"));
+        } else {
+            self.read_unless_other(path, content)?;
         }
         Ok(())
     }
 
     fn leave_out(&mut self, path: &[String], cause: String) {
-        self.left_out.add(path, cause);
+        self.left_out.add(DumpPart::of(path, None), cause);
     }
 
     fn pass_link(&mut self, path: &[String]) {
@@ -137,8 +107,27 @@ fn decoded(content: Peeked) -> impl Read {
 }
 
 impl Dump {
+    /// A file whose name does not say what it is. Objects further down in it may be mere quotes, so they are only named.
+    fn read_unless_other(&mut self, path: &[String], content: Peeked) -> io::Result<()> {
+        let head = encoding_rs::UTF_8.decode(content.head()).0;
+        if text::is_table(head.as_bytes()) && layout::is_from_kubectl(path) {
+            return Err(io::Error::other(text::NO_OBJECTS));
+        } else if layout::lacks_its_start(path) {
+            return Err(io::Error::other("sos kept only its end: run sos with --all-logs"));
+        } else if text::starts_with_objects(&head) {
+            return self.read_objects(path, content);
+        } else if !head.contains('\0')
+            && !layout::is_named_as_log(path)
+            && let Some(line) = text::first_object_line(&mut BufReader::new(decoded(content)))?
+        {
+            let cause = "other text comes before its objects: to have them read, end its name with .yaml";
+            self.left_out.add(DumpPart::of(path, Some(line)), cause.to_owned());
+        }
+        Ok(())
+    }
+
     fn read_objects(&mut self, path: &[String], content: Peeked) -> io::Result<()> {
-        let mut leave_out = |line, cause| self.left_out.add(path, format!("line {line}: {cause}"));
+        let mut leave_out = |line, cause| self.left_out.add(DumpPart::of(path, Some(line)), cause);
         let mut documents = Documents::new(&mut self.contents, path, &mut leave_out);
         text::read(&mut BufReader::new(decoded(content)), layout::redactor(path), &mut |line, piece| {
             self.pieces += 1;
@@ -151,22 +140,16 @@ impl Dump {
         })
     }
 
-    fn finish(mut self, name: &str) -> io::Result<Archive> {
+    fn finish(self, name: &str) -> io::Result<Archive> {
         if self.contents.objects().next().is_none() {
-            return Err(io::Error::other(match self.left_out.first.first().or(self.tables.first.first()) {
-                Some((file, cause)) if file.is_empty() => cause.clone(),
-                Some((file, cause)) => format!("{file}: {cause}"),
+            return Err(io::Error::other(match self.left_out.first_cause() {
+                Some(cause) => cause,
                 None if self.has_earlier_archives => EARLIER.to_owned(),
                 None => "it holds no Kubernetes object: --from takes `kubectl get -o yaml` or `-o json` output, \
                     a folder or an archive of it, or a recording"
                     .to_owned(),
             }));
         }
-        self.left_out
-            .first
-            .iter_mut()
-            .filter(|(file, _)| file.is_empty())
-            .for_each(|(file, _)| *file = name.to_owned());
         let namespaces: BTreeSet<_> = self.contents.objects().filter_map(|object| object.namespace()).collect();
         let at = self.contents.newest.unwrap_or_else(Timestamp::now);
         Ok(Archive {
@@ -176,37 +159,22 @@ impl Dump {
             target: None,
             selector: Default::default(),
             release: false,
-            notes: self.notes(),
+            notes: self.notes(name),
             files: Vec::new(),
             start: at,
             end: at,
-            events: self.contents.events(self.unread()).into_iter().map(|event| (at, event)).collect(),
+            events: self.contents.events(self.left_out.unchecked(name)).into_iter().map(|event| (at, event)).collect(),
         })
     }
 
-    fn unread(&self) -> Vec<Unchecked> {
-        let entry = |what: String, cause: &str| Unchecked { what, why: format!("unreadable: {cause}") };
-        let mut unread: Vec<_> = self.left_out.first.iter().map(|(file, cause)| entry(file.clone(), cause)).collect();
-        if self.left_out.more > 0 {
-            unread.push(entry(count(self.left_out.more, "more part"), "too many to name"));
-        }
-        if let Some((file, cause)) = self.tables.first.first() {
-            unread.push(entry(format!("{} such as {file}", count(self.tables.count(), "file")), cause));
-        }
-        unread
-    }
-
-    fn notes(&self) -> Vec<String> {
-        let noted = self.left_out.first.iter().take(MOST_NOTED);
-        let mut notes: Vec<_> = noted.map(|(file, cause)| format!("left out {file}: {cause}")).collect();
-        if let Some(more @ 1..) = self.left_out.count().checked_sub(MOST_NOTED) {
+    fn notes(&self, name: &str) -> Vec<String> {
+        let mut notes = self.left_out.notes(name);
+        if let Some(key) = self.contents.namesakes.first() {
+            let names = count(self.contents.namesakes.len(), "name");
             notes.push(format!(
-                "left out {} that could not be read: `why --explain` lists them",
-                count(more, "more part")
+                "the dump has two different objects under {names}, such as {key}, and only the later one is read: \
+                it may mix two clusters or two moments"
             ));
-        }
-        if let Some((file, cause)) = self.tables.first.first() {
-            notes.push(format!("left out {} such as {file}: {cause}", count(self.tables.count(), "file")));
         }
         if self.has_earlier_archives {
             notes.push(EARLIER.to_owned());

@@ -43,7 +43,8 @@ fn names(archive: &Archive) -> String {
 
 /// What keeps a verdict from being `settled`.
 fn unread(archive: &Archive) -> Vec<String> {
-    archive.store().view(archive.end).unchecked().iter().map(|part| format!("{}: {}", part.what, part.why)).collect()
+    let parts = archive.store().view(archive.end).unchecked();
+    parts.iter().map(|part| format!("{}: {}", part.what, part.why.trim_start_matches("unreadable: "))).collect()
 }
 
 fn refusal(bytes: &[u8]) -> String {
@@ -197,6 +198,10 @@ fn the_folder_names_the_kind_of_an_object_that_does_not() {
         ("config/version.json", "config.openshift.io/v1 ClusterVersion"),
         ("config/ingress.json", "config.openshift.io/v1 Ingress"),
         ("config/clusteroperator/dns.json", "config.openshift.io/v1 ClusterOperator"),
+        (
+            "config/clusteroperator/imageregistry.operator.openshift.io/config/cluster.json",
+            "imageregistry.operator.openshift.io/v1 Config",
+        ),
         ("config/storage/storageclasses/a.json", "storage.k8s.io/v1 StorageClass"),
         ("conditional/namespaces/shop/pods/a/a.json", "v1 Pod"),
         ("bundle/cluster-resources/ingress/shop.json", "networking.k8s.io/v1 Ingress"),
@@ -223,6 +228,8 @@ fn each_tools_logs_are_found() {
         ("conditional/namespaces/shop/pods/web-0/containers/my-app/logs/last-50-lines.log", false),
         ("conditional/namespaces/shop/pods/web-0/my-app/current.log", false),
         ("kubernetes/cluster-info/shop/podlogs/web-0/kubectl_--namespace_shop_logs_web-0_-c_my-app", false),
+        ("sos_strings/kubernetes/kubectl_--namespace_shop_logs_web-0_-c_my-app.tailed", false),
+        ("kubernetes/pods/kubectl_--kubeconfig_.a.b_--namespace_shop_logs_web-0", false),
         ("openshift/namespaces/shop/pods/podlogs/oc_logs_--namespace_shop_web-0_-p", true),
     ] {
         let store = open(&tar(&[(path, "it broke\n"), ("pod.json", pod)])).unwrap().store();
@@ -243,8 +250,51 @@ fn a_sosreport_gives_its_commands_output_and_not_the_hosts_files() {
     .unwrap();
     assert_eq!(names(&archive), "a");
     assert!(
-        matches!(&unread(&archive)[..], [end, table] if end.contains("only its end") && table.contains("get_nodes"))
+        matches!(&unread(&archive)[..], [table, end] if end.contains("only its end") && table.contains("get_nodes"))
     );
+}
+
+#[test]
+fn a_file_of_any_name_is_read_or_named() {
+    let b = yaml_list(&["b"]);
+    let long = format!("{}{b}", "Some words.\n".repeat(1000));
+    let audit = r#"{"kind":"Event","apiVersion":"audit.k8s.io/v1","metadata":{"name":"x"}}"#;
+    for (path, file, read, named) in [
+        ("out.txt", format!("== maps ==\n$ kubectl get cm -o yaml\n{b}"), "ab", None),
+        ("dump.log", format!("{:#}", list(&[config_map("b", 1)])), "ab", None),
+        ("notes.md", long.clone(), "a", Some("notes.md, line 1001")),
+        ("all", format!("NAME   READY\n{:#}", json!([config_map("b", 1)])), "a", Some("all, line 4")),
+        ("operator.log", long, "a", None),
+        ("audit.log", audit.to_owned(), "a", None),
+        ("config/configmaps/shop/templates/map.yaml", b, "a", None),
+    ] {
+        let archive = open(&tar(&[(path, file), ("a.yaml", yaml_list(&["a"]))])).unwrap();
+        let unread = unread(&archive);
+        assert_eq!((&*names(&archive), unread.first().and_then(|part| part.split(':').next())), (read, named));
+    }
+}
+
+#[test]
+fn many_losses_with_one_cause_are_one_note_and_are_all_counted() {
+    let events = json!({"items": vec![json!({"namespace": "shop", "lastTimestamp": "2024-05-01T10:00:00Z"}); 150]});
+    let setting = json!({"apiVersion": "operator.openshift.io/v1", "kind": "DNS", "name": "default", "spec": {}});
+    let files = [("events/shop.json", events), ("dns.json", setting), ("a.json", config_map("a", 1))];
+    let archive = open(&tar(&files.map(|(path, value)| (path, value.to_string())))).unwrap();
+    assert!(
+        archive.notes[0].starts_with("left out 151 parts, such as events/shop.json, line 1: it is only an excerpt")
+    );
+    assert!(!archive.notes[1].contains("left out"));
+    assert!(unread(&archive).len() == 101 && unread(&archive)[100].starts_with("51 more parts"));
+}
+
+#[test]
+fn different_objects_of_one_name_are_noted() {
+    let is_noted = |uid: &str| {
+        let mut later = config_map("a", 2);
+        later["metadata"]["uid"] = uid.into();
+        open(list(&[config_map("a", 1), later]).to_string().as_bytes()).unwrap().notes.concat().contains("two clusters")
+    };
+    assert_eq!(["a", "", "other"].map(is_noted), [false, false, true]);
 }
 
 proptest! {

@@ -2,14 +2,16 @@
 //! and other text between them.
 
 use std::io::{self, BufRead};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
 
 use super::lines::Lines;
 use super::redaction::Redactor;
 use super::{json, logs, yaml};
 use crate::analysis::store::LogSource;
 
-pub(super) enum Piece<'a> {
+pub(super) enum TextPiece<'a> {
     /// JSON: a member of the list that the next `Document` is the rest of.
     Item(&'a [u8]),
     /// JSON, without the members that came as `Item`s.
@@ -20,7 +22,7 @@ pub(super) enum Piece<'a> {
 }
 
 /// Takes each piece, with the line that it starts on.
-pub(super) type Sink<'a> = dyn FnMut(usize, Piece) -> io::Result<()> + 'a;
+pub(super) type Sink<'a> = dyn FnMut(usize, TextPiece) -> io::Result<()> + 'a;
 
 pub(super) const NO_OBJECTS: &str =
     "it is a table or a description, which has no whole objects: use `kubectl get -o yaml`";
@@ -32,7 +34,7 @@ pub(super) fn read(input: &mut dyn BufRead, redactor: Redactor, sink: &mut Sink)
             LineKind::Blank => lines.advance()?,
             LineKind::LogTitle => logs::read_section(&mut lines, sink)?,
             LineKind::Table => {
-                sink(lines.number, Piece::Flaw(NO_OBJECTS.to_owned()))?;
+                sink(lines.number, TextPiece::Flaw(NO_OBJECTS.to_owned()))?;
                 skip_table(&mut lines)?;
             }
             LineKind::Separator | LineKind::Stray => {
@@ -40,7 +42,6 @@ pub(super) fn read(input: &mut dyn BufRead, redactor: Redactor, sink: &mut Sink)
                 pass(lines.text(), lines.number, sink)?;
                 lines.advance()?;
             }
-
             _ => {
                 let read = if json::starts(&mut lines)? { json::read } else { yaml::read };
                 read(&mut lines, sink)?;
@@ -48,6 +49,29 @@ pub(super) fn read(input: &mut dyn BufRead, redactor: Redactor, sink: &mut Sink)
         }
     }
     Ok(())
+}
+
+/// Whether a file starts as kubectl's output does, after any prompts and headings. An audit log does not count.
+pub(super) fn starts_with_objects(head: &str) -> bool {
+    static START: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let remarks = r"(\s|([#$+]|==|---|kubectl |oc |Warning: |Error from server|No resources|[EIW][0-9]{4} ).*\n)*";
+        Regex::new(&format!(r#"^{remarks}((- )?|[\s{{\[]*"?)((apiVersion|kind)"?:|==== START logs)"#)).ok()
+    });
+    START.as_ref().is_some_and(|start| start.is_match(head)) && !head.contains(r#""apiVersion":"audit.k8s.io/"#)
+}
+
+/// The first line that is one of kubectl's output, as YAML or JSON.
+pub(super) fn first_object_line(input: &mut dyn BufRead) -> io::Result<Option<usize>> {
+    const STARTS: [&str; 3] = ["apiVersion: ", "    \"apiVersion\": ", "{\"apiVersion\":"];
+    let mut lines = Lines::new(input, Redactor::Any)?;
+    while !lines.text().is_empty() {
+        if lines.is_at_start && STARTS.iter().any(|start| lines.text().starts_with(start.as_bytes())) {
+            return Ok(Some(lines.number));
+        }
+        lines.end_piece();
+        lines.advance()?;
+    }
+    Ok(None)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -107,7 +131,7 @@ pub(super) fn pass(line: &[u8], number: usize, sink: &mut Sink) -> io::Result<()
     } else {
         return Ok(());
     };
-    sink(number, Piece::Flaw(flaw.to_owned()))
+    sink(number, TextPiece::Flaw(flaw.to_owned()))
 }
 
 pub(super) fn ensure_text(line: &[u8], number: usize) -> io::Result<()> {

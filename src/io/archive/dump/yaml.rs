@@ -5,7 +5,7 @@
 use std::io;
 
 use super::lines::Lines;
-use super::text::{self, LineKind, Piece, Sink};
+use super::text::{self, LineKind, Sink, TextPiece};
 use crate::model::yaml;
 
 /// A second one of these starts another document.
@@ -110,9 +110,9 @@ impl YamlCutter {
             }
             Ok(read) => {
                 let item = read.json.strip_prefix(b"[").and_then(|inner| inner.strip_suffix(b"]"));
-                sink(line, Piece::Item(item.unwrap_or(&read.json)))?
+                sink(line, TextPiece::Item(item.unwrap_or(&read.json)))?
             }
-            Err(error) => sink(error.line, Piece::Flaw(error.message))?,
+            Err(error) => sink(error.line, TextPiece::Flaw(error.message))?,
         }
         self.text.truncate(start);
         self.taken.1 += next_line - line;
@@ -122,19 +122,19 @@ impl YamlCutter {
     fn finish(mut self, next_line: usize, sink: &mut Sink) -> io::Result<()> {
         // kubectl writes the kind after the items. What is left of the last item would pass for a whole one.
         if matches!(self.list, ListState::Open(_)) && self.keys == [b"apiVersion".as_slice(), b"items"] {
-            sink(self.item.1, Piece::Flaw("the list is cut off".to_owned()))?;
-            return sink(self.first_line, Piece::Document(b"[]"));
+            sink(self.item.1, TextPiece::Flaw("the list is cut off".to_owned()))?;
+            return sink(self.first_line, TextPiece::Document(b"[]"));
         }
         if !self.text.ends_with(b"\n") {
             self.text.push(b'\n');
         }
         self.end_item(next_line, sink)?;
         match yaml::to_json(&self.text, self.first_line) {
-            Ok(read) => sink(self.first_line, Piece::Document(&read.json)),
+            Ok(read) => sink(self.first_line, TextPiece::Document(&read.json)),
             Err(error) => {
                 let (from, taken) = self.taken;
-                sink(error.line + if error.line >= from { taken } else { 0 }, Piece::Flaw(error.message))?;
-                sink(self.first_line, Piece::Document(b"[]"))
+                sink(error.line + if error.line >= from { taken } else { 0 }, TextPiece::Flaw(error.message))?;
+                sink(self.first_line, TextPiece::Document(b"[]"))
             }
         }
     }
