@@ -102,6 +102,8 @@ impl<'a> Documents<'a> {
             self.flaw(line, DecodeError::Lacks("metadata.name").to_string());
         } else if let Some((api_version, kind)) = listed.filter(|_| top.metadata("continue").is_none()) {
             self.note_whole_list(GroupKind::of(api_version, kind));
+        } else if !top.0.is_empty() && !top.has("items") && wraps_objects(json) {
+            self.flaw(line, "its objects stand inside something that is no list: take them out, as with jq".to_owned());
         }
     }
 
@@ -124,6 +126,11 @@ impl<'a> Documents<'a> {
         self.has_gap = true;
         (self.leave_out)(line, cause);
     }
+}
+
+/// As a watch's events do, or the result of an Ansible task.
+fn wraps_objects(json: &[u8]) -> bool {
+    [r#""apiVersion":"#, r#""metadata":{"#].iter().all(|key| memchr::memmem::find(json, key.as_bytes()).is_some())
 }
 
 /// Gives an object that is no list its field `items` back.

@@ -78,11 +78,13 @@ impl JsonCutter {
                 b'"' => self.is_in_string = true,
                 b'{' | b'[' => self.open(byte, line),
                 b',' => {
+                    self.end_number();
                     if self.end_item(sink)? {
                         continue;
                     }
                 }
                 b'}' | b']' => {
+                    self.end_number();
                     if self.end_item(sink)? {
                         self.list = None;
                     }
@@ -113,6 +115,15 @@ impl JsonCutter {
             self.is_in_string = self.is_escaped;
         }
         part.len()
+    }
+
+    /// Some tools write 1 as `1.0`. To kubectl they are one number.
+    fn end_number(&mut self) {
+        let zeros = self.text.iter().rev().take_while(|byte| **byte == b'0').count();
+        let before = self.text.split_at(self.text.len() - zeros).0;
+        if let Some(whole) = before.strip_suffix(b".").filter(|_| zeros > 0) {
+            self.text.truncate(whole.len());
+        }
     }
 
     /// Quotes the mask that stands for a number, or for a part of one.

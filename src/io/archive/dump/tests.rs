@@ -91,6 +91,7 @@ fn what_is_not_read_is_named_and_spoils_nothing_else() {
         (format!("{a}pods.json:{}\n{b}", config_map("x", 1)), "other text"),
         (format!("{a}{b}{}", yaml_list(&["x"]).split("    uid").next().unwrap()), "cut off"),
         (format!("{a}{b}{}", both.split(r#""uid": "x""#).next().unwrap()), "cut off"),
+        (format!("{a}{}\n{b}", json!({"type": "ADDED", "object": config_map("x", 1)})), "inside something"),
         (format!("{a}{b}---\nmetadata:\n  name: x\n"), "no apiVersion and kind"),
         (format!("{a}{b}==== START logs for container c of pod shop/p ====\n{a}"), "cut off"),
     ] {
@@ -112,6 +113,15 @@ fn a_list_may_name_its_kind_last_and_share_values() {
     for file in [no_list.to_string(), yaml::to_string(&no_list)] {
         assert_eq!(values(&open(file.as_bytes()).unwrap()), std::slice::from_ref(&no_list));
     }
+}
+
+#[test]
+fn whole_numbers_are_integers_however_they_are_written() {
+    let file = r#"{"apiVersion": "a.io/v1", "kind": "A", "metadata": {"name": "a", "generation": 2.0 },
+        "spec": [10.00, 100, 0, 0.0, 1.50, 1.05, "1.0"]}"#;
+    let object = &values(&open(file.as_bytes()).unwrap())[0];
+    assert_eq!(object["metadata"]["generation"].as_i64(), Some(2));
+    assert_eq!(object["spec"], json!([10, 100, 0, 0, 1.5, 1.05, "1.0"]));
 }
 
 #[test]
