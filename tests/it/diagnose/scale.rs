@@ -61,7 +61,8 @@ fn a_child_of_many_owners_does_not_pass_the_trouble_of_one_to_the_others() {
 
 #[test]
 fn a_quota_of_one_namespace_does_not_hold_up_a_resource_of_another() {
-    let mut scene = Scene::new(&[thing("a", "t", "disk full", json!({})), thing("b", "u", "", json!({}))]);
+    let mut scene =
+        Scene::new(&[thing("a", "t", "disk full", json!({})), thing("b", "u", "no workers", json!({}))]).partial();
     let refusal = r#"Failed to create pod in namespace b - pods "w" is forbidden: exceeded quota: team, requested: pods=1, used: pods=3, limited: pods=3"#;
     let log: String = (1..6).map(|n| format!("2030-01-01T11:59:5{n}Z\tERROR\t{refusal}\n")).collect();
     scene.inputs.logs = Some(kubectl_operand::analysis::logs::Digest::of_log(log.as_bytes(), scene.now).unwrap());
