@@ -18,13 +18,19 @@ use super::quoting::{self, from, is_indent, until};
 use crate::model::project;
 
 const MARK: &str = "<masked";
-const HIDDEN: &str = "<masked>";
+/// The mask for a value that is not known.
+pub const HIDDEN: &str = "<masked>";
 
 /// How Helm 3 and 4 begin the name of a record.
 const HELM_RECORD: &str = "sh.helm.release.v1.";
 
 /// Selects the Secrets that are no Helm records.
 pub const NO_RECORDS: &str = "owner!=helm";
+
+/// Selects a part of all Secrets that is likely to have the one of this name, and not Helm's whole history.
+pub fn likely_selector(name: &str) -> &'static str {
+    if name.starts_with(HELM_RECORD) { "owner=helm,status=deployed" } else { NO_RECORDS }
+}
 
 /// Parts of the keys of annotations that hold a copy of their object.
 const COPIES: &[&str] = &["last-applied", "last-handled", "/applied", "/original", "token-secret.value"];
@@ -142,7 +148,7 @@ fn mask_secret(secret: &mut Map<String, Value>) -> bool {
             Some(Value::Object(values)) => values.values_mut().collect(),
             other => other.into_iter().collect(),
         };
-        for value in values.into_iter().filter(|value| !value.is_null() && !value.as_str().is_some_and(is_masked)) {
+        for value in values.into_iter().filter(|value| !value.is_null() && !value.as_str().is_some_and(is_mask)) {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             let decoded =
                 (field == "data").then(|| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()).flatten();

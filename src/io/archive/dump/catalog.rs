@@ -27,6 +27,25 @@ const BUILT_IN: &[(&str, bool, &str)] = &[
     ("discovery.k8s.io/v1", true, "EndpointSlice"),
 ];
 
+/// The apiVersion and kind that a folder's name stands for.
+pub(super) fn named(word: &str) -> Option<(&'static str, &'static str)> {
+    let built_in = BUILT_IN.iter().map(|&(api_version, _, kinds)| (api_version, kinds));
+    find(built_in, word).or_else(|| of_insights(word))
+}
+
+/// As [`named`], where an Ingress is OpenShift's setting.
+pub(super) fn of_insights(word: &str) -> Option<(&'static str, &'static str)> {
+    let rows = include_str!("insights-kinds.txt").lines().filter(|line| !line.starts_with('#'));
+    find(rows.filter_map(|row| row.split_once(' ')), word)
+}
+
+fn find<'a>(table: impl Iterator<Item = (&'a str, &'a str)>, word: &str) -> Option<(&'a str, &'a str)> {
+    let mut kinds = table.flat_map(|(api_version, kinds)| kinds.split(' ').map(move |names| (api_version, names)));
+    let is_meant = |name: &str| name.eq_ignore_ascii_case(word) || plural_of(name) == word;
+    let (api_version, names) = kinds.find(|(_, names)| names.split(',').any(is_meant))?;
+    Some((api_version, names.split(',').next()?))
+}
+
 pub(super) fn infer<'a>(objects: impl Iterator<Item = &'a Object>) -> Catalog {
     let (mut defined, mut seen) = (Vec::new(), BTreeMap::new());
     for object in objects {
