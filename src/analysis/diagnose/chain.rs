@@ -199,7 +199,9 @@ pub(super) fn affected(context: &Context, root: &Finding) -> Vec<ObjectKey> {
         let resource = context.resource_of(&key).map(|resource| &resource.key);
         resource.or(context.family_of(&key).map(Family::root)).unwrap_or(&key).clone()
     };
-    let mut keys: Vec<_> = root.affects.iter().cloned().chain(root.objects().map(works_for)).collect();
+    // What an effect only names may be in trouble for another reason.
+    let objects = [&root.object].into_iter().chain(&root.related).chain(root.chain().map(|(_, one)| &one.object));
+    let mut keys: Vec<_> = root.affects.iter().cloned().chain(objects.map(works_for)).collect();
     if root.severity == Severity::Error {
         let kinds: HashSet<_> = root.blocks.iter().filter(|goal| matches!(goal, Goal::ReconcileAll(_))).collect();
         let is_held = |key: &&ObjectKey| kinds.contains(&Goal::ReconcileAll(key.kind.clone()));

@@ -23,6 +23,8 @@ pub enum Reach {
 const TRANSIENT: &[&str] = &["Pod", "ReplicaSet", "ControllerRevision", "EndpointSlice", "Job", "Lease"];
 /// Nearly every family has these, so they are read whole at once, to save a round trip.
 const USUAL: &[&str] = &["Pod", "ReplicaSet", "Deployment", "StatefulSet"];
+/// What a failing Pod most often lacks. These are asked for next, so that such a cause shows a round trip sooner.
+const OFTEN_NEEDED: &[&str] = &["Secret", "ConfigMap", "PersistentVolumeClaim", "ServiceAccount", "Service"];
 /// The built-in cluster-wide kinds that operators make for a namespaced resource.
 const CLUSTER_WIDE: &[&str] = &[
     "ClusterRole",
@@ -60,7 +62,10 @@ impl OwnerIndex {
     pub fn survey(view: &View, namespace: Option<&str>, reach: Reach) -> Self {
         let mut kinds: Vec<_> =
             view.catalog().resources().iter().filter(|kind| may_be_child(kind, namespace)).collect();
-        kinds.sort_by_key(|resource| (!is_usual(&resource.kind), !resource.namespaced, !resource.kind.is_built_in()));
+        kinds.sort_by_key(|resource| {
+            let (kind, is_built_in) = (&resource.kind, resource.kind.is_built_in());
+            (!is_usual(kind), !(is_built_in && OFTEN_NEEDED.contains(&&*kind.kind)), !resource.namespaced, !is_built_in)
+        });
         let mut index = Self {
             namespace: namespace.map(Name::from),
             reach,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -93,6 +93,8 @@ pub struct Driver {
     events: mpsc::Receiver<(Arc<AtomicBool>, StoreEvent)>,
     own: VecDeque<StoreEvent>,
     next_expiry: Option<Instant>,
+    /// Closes when the newest task has begun.
+    last_begun: oneshot::Receiver<()>,
 }
 
 impl Driver {
@@ -101,7 +103,8 @@ impl Driver {
         let (sender, events) = mpsc::channel(256);
         let outbox = Outbox { events: sender, ended: Arc::default(), kinds: Arc::default() };
         let own = [StoreEvent::Catalog(cluster.catalog())].into();
-        Self { cluster, tasks: HashMap::new(), discovery: None, outbox, events, own, next_expiry: None }
+        let (_, last_begun) = oneshot::channel();
+        Self { cluster, tasks: HashMap::new(), discovery: None, outbox, events, own, next_expiry: None, last_begun }
     }
 
     /// From the next [`Self::want`] on, needs are kept current, and dropped when no longer wanted.
@@ -155,14 +158,23 @@ impl Driver {
         self.tasks.insert(need, task);
     }
 
+    /// Tasks begin in the order of the needs, so that what matters most has the first turns.
     fn start<F: Future<Output = ()> + Send + 'static>(
-        &self,
+        &mut self,
         work: impl FnOnce(Cluster, Upkeep, Outbox) -> F,
     ) -> Fetcher {
         let (pace, upkeep) = watch::channel(None);
         let ended = Arc::new(AtomicBool::new(false));
         let out = Outbox { ended: ended.clone(), ..self.outbox.clone() };
-        Fetcher { handle: tokio::spawn(work(self.cluster.clone(), Upkeep(upkeep), out)), pace, ended, expires: None }
+        let work = work(self.cluster.clone(), Upkeep(upkeep), out);
+        let (begun, next) = oneshot::channel();
+        let previous = std::mem::replace(&mut self.last_begun, next);
+        let handle = tokio::spawn(async move {
+            previous.await.ok();
+            drop(begun);
+            work.await
+        });
+        Fetcher { handle, pace, ended, expires: None }
     }
 
     /// The next event, if one is waiting.
