@@ -131,9 +131,10 @@ impl BoundRule {
         self.rule.names_group(group) && verbs.iter().any(|verb| self.rule.covers(verb, resource))
     }
 
-    /// Whether it lets the status of a kind be written, as only its operator's rules do.
+    /// Whether it lets the status of all of a kind be written, as only its operator's rules do.
     pub fn operates(&self, kind: &Resource) -> bool {
-        self.names(&["update", "patch"], &kind.kind.group, &format!("{}/status", kind.plural))
+        self.rule.resource_names.is_empty()
+            && self.names(&["update", "patch"], &kind.kind.group, &format!("{}/status", kind.plural))
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &str> {

@@ -15,7 +15,7 @@ use super::{AuditedRequest, Digest, Logged, Write};
 use crate::model::refusal::{Named, Refusal, RefusalKind};
 
 /// An event holds at most a request and a response, of 3 MiB each.
-pub(super) const MAX_EVENT: usize = 8 << 20;
+pub const MAX_EVENT: usize = 8 << 20;
 const MAX_BODY: usize = 64 << 10;
 const MAX_WRITES: usize = 20_000;
 
@@ -134,11 +134,10 @@ struct AuditReader {
 impl Digest {
     /// Reads an audit log. Lines that are no audit events are not counted in `records`.
     pub fn of_audit_log(input: impl Read) -> io::Result<Self> {
-        let mut reader = AuditReader::default();
-        each_line(input, MAX_EVENT, |line| {
-            if let Ok(event) = serde_json::from_str(json_of(line)) {
-                reader.take(&event);
-            }
+        let (mut reader, mut damaged) = (AuditReader::default(), 0);
+        each_line(input, MAX_EVENT, |line| match serde_json::from_str(json_of(line)) {
+            Ok(event) => reader.take(&event),
+            Err(_) => damaged += usize::from(line.contains("\"requestURI\"")),
         })?;
         let (writes, records, end) = (reader.writes, reader.events, reader.end.parse().ok());
         let finish = |Fold { logged, extra, .. }: Fold<Refusal, String>| {
@@ -146,7 +145,7 @@ impl Digest {
             Logged { request, ..logged }
         };
         let forgotten = reader.folds.forgotten;
-        Ok(Self { refusals: reader.folds.finish(finish), writes, records, forgotten, end, ..Self::default() })
+        Ok(Self { refusals: reader.folds.finish(finish), writes, records, forgotten, damaged, end, ..Self::default() })
     }
 }
 

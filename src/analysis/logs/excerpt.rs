@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::audit::{MAX_EVENT, json_of};
 use super::lines::each_line;
-use super::{records, tells_a_reason};
+use super::time::LogClock;
+use super::{LogRecord, records, tells_a_reason};
 use crate::model::object::{secret, text};
 use crate::model::refusal::{Refusal, masked};
 
@@ -39,22 +40,25 @@ impl LastLines {
 
 /// An operator log's errors, reasons and successes, and the time of its last record.
 pub fn excerpt(input: impl Read) -> io::Result<String> {
-    let (mut tail, mut last) = (LastLines::default(), String::new());
+    let (mut tail, mut clock) = (LastLines::default(), LogClock::new(Timestamp::now()));
     records(input, |record| {
-        last.clear();
-        last.extend([record.stamp, if record.stamp.is_empty() { "" } else { " " }, record.text]);
+        clock.see(record);
         if Refusal::may_be_in(record.text.as_bytes())
             || record.may_be_success()
             || record.may_be_remark() && tells_a_reason(record.text)
-            || record.may_be_error() && record.is_error()
+            || record.is_error()
         {
-            tail.push(std::mem::take(&mut last));
+            tail.push([record.stamp, if record.stamp.is_empty() { "" } else { " " }, record.text].concat());
         }
     })?;
-    records(last.as_bytes(), |record| {
-        record.time(Timestamp::now()).into_iter().for_each(|end| tail.push(format!("{end} INFO the log ends")));
-    })?;
-    Ok(tail.text(|record| Some(masked(record).into_owned())))
+    clock.end().into_iter().for_each(|end| tail.push(format!("{end} INFO the log ends")));
+    let zone = clock.zone();
+    Ok(tail.text(|record| {
+        // The records that told the zone may be gone.
+        let time = if zone.is_zero() { None } else { LogRecord::of_line(record).time(clock.now) };
+        let stamp = time.filter(|time| time.zone.is_none()).map(|time| format!("{:.9} ", time.in_zone(zone)));
+        Some(stamp.unwrap_or_default() + &masked(record))
+    }))
 }
 
 /// An audit log's writes and failures. Only a refused request keeps its object, unless that is a Secret.

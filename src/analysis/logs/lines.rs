@@ -2,10 +2,10 @@
 
 use std::io::{self, ErrorKind, Read};
 
-const CHUNK: usize = 256 << 10;
+const CHUNK: usize = 64 << 10;
 
 /// Calls `take` with each line, without its ending. Of a line over `limit` bytes, the middle is left out.
-pub(super) fn each_line(mut input: impl Read, limit: usize, mut take: impl FnMut(&str)) -> io::Result<()> {
+pub fn each_line(mut input: impl Read, limit: usize, mut take: impl FnMut(&str)) -> io::Result<()> {
     // The decoder follows a byte order mark, which PowerShell's `>` writes before UTF-16.
     let mut decoder = encoding_rs::UTF_8.new_decoder();
     let (mut bytes, mut text, mut partial) = (vec![0; CHUNK], String::new(), String::new());

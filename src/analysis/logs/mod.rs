@@ -10,16 +10,20 @@ mod records;
 mod subjects;
 #[cfg(test)]
 mod tests;
+mod time;
 
 use std::collections::VecDeque;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use audit::MAX_EVENT;
 pub use excerpt::{audit_excerpt, excerpt};
+pub use lines::each_line;
 pub use record::{Level, LogRecord, tells_a_reason};
 pub use records::records;
 pub use subjects::{LoggedObject, Piece, audit_pieces, pieces};
+pub use time::LogTime;
 
 use crate::model::refusal::{Named, Refusal};
 
@@ -38,6 +42,8 @@ pub struct Digest {
     pub records: usize,
     /// How many distinct refusals were forgotten to make room for later ones.
     pub forgotten: usize,
+    /// How many audit events could not be read. Collectors cut long ones short.
+    pub damaged: usize,
     /// The time of the last record.
     pub end: Option<Timestamp>,
 }

@@ -12,7 +12,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::folds::{ErrorWords, Fold, Folds, MAX_KNOWN};
 use super::record::{FRAME, Success};
-use super::{Digest, LogRecord, Logged, records, tells_a_reason};
+use super::time::{LogClock, RecordHead};
+use super::{Digest, LogRecord, LogTime, Logged, records, tells_a_reason};
 use crate::analysis::store::{Gap, LogSource, View};
 use crate::model::refusal::{Named, Refusal, Unescaped};
 use crate::model::text::{Pattern, shortened};
@@ -30,38 +31,20 @@ enum Meaning {
     Nothing,
 }
 
-/// Enough of a record to read its time later: doing so for each repeat would be most of the work.
-#[derive(Default)]
-struct RecordHead {
-    text: String,
-    stamp: String,
-}
-
-impl RecordHead {
-    fn keep(&mut self, record: LogRecord<'_>) {
-        if record.text.len() <= FRAME {
-            record.text.clone_into(&mut self.text);
-        } else {
-            self.text = shortened(record.text, FRAME - 8);
-        }
-        record.stamp.clone_into(&mut self.stamp);
-    }
-
-    fn time(&self, now: Timestamp) -> Option<Timestamp> {
-        LogRecord { text: &self.text, stamp: &self.stamp }.time(now)
-    }
-}
-
 #[derive(Default)]
 struct LastRecords {
+    first: Option<LogTime>,
     last: RecordHead,
     /// The latest record since then that only says that a reconcile ended.
     ended: RecordHead,
 }
 
 impl<Said: ErrorWords> Folds<Said, LastRecords> {
-    fn repeat(&mut self, index: usize, number: usize, record: LogRecord<'_>) {
+    fn repeat(&mut self, index: usize, number: usize, record: LogRecord<'_>, now: Timestamp) {
         if let Some(fold) = self.get_mut(index) {
+            if fold.logged.count == 0 {
+                fold.extra.first = record.time(now);
+            }
             fold.repeat(number);
             fold.extra.last.keep(record);
             fold.extra.ended = RecordHead::default();
@@ -79,12 +62,14 @@ impl<Said: ErrorWords> Folds<Said, LastRecords> {
         self.of_resource(resource, |fold| fold.logged.recovered |= fold.logged.context.contains(step));
     }
 
-    fn dated(self, now: Timestamp) -> Vec<Logged<Said>> {
+    fn dated(self, clock: &LogClock) -> Vec<Logged<Said>> {
+        let zone = clock.zone();
+        let time = |record: &RecordHead| Some(record.time(clock.now)?.in_zone(zone));
         self.finish(|Fold { logged, extra, .. }| {
-            let last = extra.last.time(now);
+            let (first, last) = (extra.first.map(|first| first.in_zone(zone)), time(&extra.last));
             let ended_later =
-                last.zip(extra.ended.time(now)).is_some_and(|(last, ended)| last.duration_until(ended) > SAME_ATTEMPT);
-            Logged { last, recovered: logged.recovered || ended_later, ..logged }
+                last.zip(time(&extra.ended)).is_some_and(|(last, ended)| last.duration_until(ended) > SAME_ATTEMPT);
+            Logged { first, last, recovered: logged.recovered || ended_later, ..logged }
         })
     }
 }
@@ -97,21 +82,23 @@ struct LogReader {
     known: HashMap<u64, Meaning>,
     signature: Vec<u8>,
     records: usize,
-    end: RecordHead,
 }
 
 impl Digest {
     /// Reads an operator's log, or one pasted error. `now` supplies the year that klog leaves out.
     pub fn of_log(input: impl Read, now: Timestamp) -> io::Result<Self> {
-        let mut reader = LogReader::default();
-        records(input, |record| reader.take(record, now))?;
+        let (mut reader, mut clock) = (LogReader::default(), LogClock::new(now));
+        records(input, |record| {
+            clock.see(record);
+            reader.take(record, now);
+        })?;
         Ok(Self {
             forgotten: reader.refusals.forgotten,
-            refusals: without_echoes(reader.refusals.dated(now)),
-            remarks: reader.remarks.dated(now),
-            errors: reader.errors.dated(now),
+            refusals: without_echoes(reader.refusals.dated(&clock)),
+            remarks: reader.remarks.dated(&clock),
+            errors: reader.errors.dated(&clock),
             records: reader.records,
-            end: reader.end.time(now),
+            end: clock.end(),
             ..Self::default()
         })
     }
@@ -127,7 +114,7 @@ impl Digest {
 impl LogReader {
     fn take(&mut self, record: LogRecord<'_>, now: Timestamp) {
         self.records += 1;
-        self.end.keep(record);
+
         let is_failing = !self.refusals.is_empty() || !self.errors.is_empty() || !self.remarks.is_empty();
         if !(record.may_be_error() || record.may_be_remark() || is_failing && record.may_be_success()) {
             return;
@@ -141,13 +128,13 @@ impl LogReader {
         }
         without_times_and_ids(record.text.as_bytes(), &mut self.signature);
         let signature = self.known.hasher().hash_one(&self.signature);
-        let learn = || understand(record, &mut self.refusals, &mut self.errors, &mut self.remarks, now);
+        let learn = || understand(record, &mut self.refusals, &mut self.errors, &mut self.remarks);
         match self.known.entry(signature).or_insert_with(learn) {
             Meaning::Refused(indexes) => {
-                indexes.iter().for_each(|index| self.refusals.repeat(*index, self.records, record))
+                indexes.iter().for_each(|index| self.refusals.repeat(*index, self.records, record, now))
             }
-            Meaning::Failed(index) => self.errors.repeat(*index, self.records, record),
-            Meaning::Remarked(index) => self.remarks.repeat(*index, self.records, record),
+            Meaning::Failed(index) => self.errors.repeat(*index, self.records, record, now),
+            Meaning::Remarked(index) => self.remarks.repeat(*index, self.records, record, now),
             Meaning::Stepped(resource, step) => {
                 self.refusals.finish_step(resource, step);
                 self.errors.finish_step(resource, step);
@@ -167,21 +154,19 @@ fn understand(
     refusals: &mut Folds<Refusal, LastRecords>,
     errors: &mut Folds<String, LastRecords>,
     remarks: &mut Folds<String, LastRecords>,
-    now: Timestamp,
 ) -> Meaning {
     let found = Refusal::find_all(record.text);
     if !found.is_empty() {
-        let (about, first, level) = (record.about(), record.time(now), record.level());
+        let (about, level) = (record.about(), record.level());
         let context = Unescaped::new(&shortened(record.text, FRAME)).as_str().to_owned();
-        let enter = |refusal| {
-            refusals.enter(Logged { first, level, ..Logged::new(refusal, about.clone(), context.clone(), None) })
-        };
+        let enter =
+            |refusal| refusals.enter(Logged { level, ..Logged::new(refusal, about.clone(), context.clone(), None) });
         return Meaning::Refused(found.into_iter().map(enter).collect());
     }
     let about = record.about();
     let in_its_words = |about: Named| {
         let tags = record.tags(&about);
-        Logged { first: record.time(now), level: record.level(), ..Logged::new(record.words(), about, tags, None) }
+        Logged { level: record.level(), ..Logged::new(record.words(), about, tags, None) }
     };
     if record.is_error() {
         return Meaning::Failed(errors.enter(in_its_words(about)));
@@ -228,7 +213,7 @@ fn without_echoes(all: Vec<Logged>) -> Vec<Logged> {
 }
 
 /// Copies a record without its numbers and ids. Those in names, such as `orders-0`, stay, and so do
-/// single digits, as in `0 failed`.
+/// a level and single digits, as in `0 failed`.
 fn without_times_and_ids(mut rest: &[u8], kept: &mut Vec<u8>) {
     let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'-';
     let in_id =
@@ -244,6 +229,7 @@ fn without_times_and_ids(mut rest: &[u8], kept: &mut Vec<u8>) {
             && (word.len() >= 16 || word.first().is_some_and(|first| !first.is_ascii_lowercase()));
         let is_name = || {
             before.ends_with(b"/")
+                || before.ends_with(b"level\":")
                 || before.ends_with(b" \\\"")
                 || before.ends_with(b"name\":\"")
                 || before.ends_with(b"name\": \"")

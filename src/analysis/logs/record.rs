@@ -1,9 +1,5 @@
 //! What one record of an operator's log says, in whichever framework's format.
 
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
-use jiff::{SignedDuration, Timestamp};
-
 use crate::model::refusal::{Named, Refusal, Unescaped, masked};
 use crate::model::text::{Pattern, shortened};
 
@@ -12,16 +8,18 @@ pub(super) const FRAME: usize = 1536;
 const MAX_WORDS: usize = 400;
 const MAX_TAGS: usize = 12;
 
-static TIME: Pattern = Pattern::new(
-    r#"(?x)(?:^[^\d\n]{0,24}|(?i:\b(?:ts|time|timestamp|asctime|t))\\*"?[=:]\ ?\\*"?)(?:
-      (?<year>\d{4})[-/](?<month>\d\d)[-/](?<day>\d\d)[T\ ](?<clock>\d\d:\d\d:\d\d)(?:[.,](?<fraction>\d{1,9}))?(?<zone>Z|\ ?[+-]\d\d:?\d\d)?
-    | (?<epoch>\d\.\d+e\+09|\d{10}(?:\.\d+|\d{3})?)\b )"#,
-);
-static KLOG: Pattern =
+pub(super) static KLOG: Pattern =
     Pattern::new(r"^(?<level>[IWEF])(?<month>\d\d)(?<day>\d\d) (?<clock>\d\d:\d\d:\d\d)(?:\.(?<fraction>\d{1,9}))?");
 static LEVEL: Pattern = Pattern::new(
     r#"^(?<crash>panic: |fatal error: |flag provided but not defined)|^\[(?<letter>[DIWEC]) \d|(?i:\b(?:level|severity|levelname|lvl))\\*"?[=:] ?\\*"?(?<keyed>[A-Za-z]+)|^[^\n]{0,80}?\b(?<bare>ERRO|WARN|INFO|DEBU|TRACE|FATA|SEVERE|CRITICAL|PANIC|(?:Error|ERR|WRN|INF|DBG|FTL)\b)"#,
 );
+
+/// A name, or pino's and bunyan's number. klog and logr give a verbosity to all but an error.
+static JSON_LEVEL: [Pattern; 3] = [
+    Pattern::new(r#""(?:level|severity|levelname|lvl)": ?(?:"(?<keyed>[A-Za-z]+)|(?<level>[1-6])0\b)"#),
+    Pattern::new(r#""(?<level>v)": ?\d|"le(?<keyed>v)el": ?\d"#),
+    Pattern::new(r#"^\{"(?:ts|logger)":.*,"(?<level>err)(?:or)?":["{]"#),
+];
 
 static KIND: Pattern = Pattern::new(
     r#"(?:controllerKind|reconciler kind|resource\.kind|ObjectReference\{Kind)"?[=:] ?"?(?<kind>[A-Z]\w+)"#,
@@ -76,6 +74,9 @@ static EXCEPTION: Pattern = Pattern::new(
     r"\n(?:Caused by: )?(?:[\w.$]*(?:Error|Exception)|HTTP response body): (?<words>[^\n]*)|:\n(?<next>\S[^\n]*)",
 );
 
+/// Ansible's own record only says that a task failed. Why is in the task's result, below it.
+static TASK_RESULT: Pattern = Pattern::new(r#"\n(?:fatal|failed): \[(?s:.*?)"msg": "(?<words>(?:[^"\\]|\\.)+)""#);
+
 /// The words in which a reason is given for not going on.
 static TELLS_A_REASON: Pattern = Pattern::new(
     "(?:[Ww]ait(?:ing|s)? (?:for|on|until)|[Ss]kip(?:ping|ped)|[Cc]an(?:not|'t)|[Uu]nable to|[Cc]ould(?: not|n't)|[Ff]ailed\
@@ -94,8 +95,9 @@ static MAY_BE_REMARK: Pattern = Pattern::new(
     |ot supported|ot safe|ot enough|ill not|on't|efus|eject|gnoring|locked|ostpon|eferr|elaying|olding|nvalid\
     |nsupported|nsufficient|issing|erminated|not exist|not match|oesn't",
 );
-static MAY_BE_ERROR: Pattern =
-    Pattern::new(r#"rror|ERR|SEVERE|CRITICAL|fatal|FATA|FTL|panic|PANIC|not defined|" not found"#);
+static MAY_BE_ERROR: Pattern = Pattern::new(
+    r#"rror|ERR|SEVERE|CRITICAL|fatal|FATA|FTL|panic|PANIC|not defined|" not found|"err":|"level": ?[56]0"#,
+);
 static MAY_BE_SUCCESS: Pattern = Pattern::new("econciled|uccess|ucceeded|up.to.date|othing to do|inished|omplete");
 /// The success of a whole reconcile. One step's success says nothing of the next step.
 static SUCCESS: Pattern = Pattern::new(
@@ -140,33 +142,21 @@ pub struct LogRecord<'a> {
 }
 
 impl LogRecord<'_> {
-    /// When it was written. `now` supplies the year that klog leaves out.
-    pub fn time(&self, now: Timestamp) -> Option<Timestamp> {
-        let received = self.stamp.parse::<Timestamp>().ok();
-        let own = own_time(&self.frame(), received.unwrap_or(now));
-        // A time without a zone is read as UTC. Being whole quarter hours from the kubelet's shows that it was not.
-        let is_local = |(own, received): &(Timestamp, Timestamp)| {
-            let apart = own.duration_until(*received).as_secs().unsigned_abs();
-            let has_zone =
-                || TIME.first(&self.frame()).is_some_and(|time| time.get("zone").or(time.get("epoch")).is_some());
-            apart > 1 && (apart + 1) % 900 <= 2 && !has_zone()
-        };
-        own.zip(received).filter(is_local).map(|(_, received)| received).or(own).or(received)
-    }
-
     /// A text in the place of this record in its log.
     pub fn line(&self, text: &str) -> String {
         if self.stamp.is_empty() { format!("{text}\n") } else { format!("{} {text}\n", self.stamp) }
     }
 
     pub fn level(&self) -> Option<Level> {
+        let json = self.text.lines().next().filter(|line| line.starts_with("{\""));
         let frame = self.frame();
-        let found = KLOG.first(&frame).or_else(|| LEVEL.first(&frame))?;
+        let in_json = json.and_then(|line| JSON_LEVEL.iter().find_map(|pattern| pattern.first(line)));
+        let found = in_json.or_else(|| KLOG.first(&frame)).or_else(|| LEVEL.first(&frame))?;
         let word = ["level", "crash", "letter", "keyed", "bare"].iter().find_map(|group| found.get(group))?;
         match word.bytes().next()?.to_ascii_uppercase() {
-            b'E' | b'F' | b'S' | b'C' | b'P' => Some(Level::Error),
-            b'W' => Some(Level::Warning),
-            b'I' => Some(Level::Info),
+            b'E' | b'F' | b'S' | b'C' | b'P' | b'5' | b'6' => Some(Level::Error),
+            b'W' | b'4' => Some(Level::Warning),
+            b'I' | b'V' | b'3' => Some(Level::Info),
             _ => Some(Level::Debug),
         }
     }
@@ -181,6 +171,8 @@ impl LogRecord<'_> {
         let parts = text.split_once('\n').map(|(first, _)| first).into_iter().chain([text]);
         let named = parts
             .flat_map(|part| RESOURCE.iter().flat_map(move |pattern| pattern.all(part)))
+            // bunyan starts each record with the names of the program and of its host.
+            .filter(|found| !found.after().starts_with(",\"hostname\""))
             .find(|found| found.get("name").is_some_and(|name| !VERSION.is_in(name)));
         let Some(found) = named else {
             return Named {
@@ -233,7 +225,11 @@ impl LogRecord<'_> {
             || MAY_BE_ERROR.is_in(self.text)
     }
 
-    pub(super) fn is_error(&self) -> bool {
+    pub fn is_error(&self) -> bool {
+        // Ansible logs a task that is allowed to fail like any other.
+        if !self.may_be_error() || self.text.contains("\n...ignoring") {
+            return false;
+        }
         // A pasted error has no level. At lower levels, operators log "not found" whenever they are about to create.
         self.level().map_or_else(|| self.text.contains("\" not found"), |level| level == Level::Error)
     }
@@ -252,7 +248,8 @@ impl LogRecord<'_> {
             (_, Some(lead)) if !lead.is_empty() && !lead.contains(['=', '{', '\t', '"']) => parts.insert(0, lead),
             _ => {}
         }
-        let cause = EXCEPTION.all(&text).last().and_then(|found| found.get("words").or(found.get("next")));
+        let cause = TASK_RESULT.first(&text).or_else(|| EXCEPTION.all(&text).last());
+        let cause = cause.and_then(|found| found.get("words").or(found.get("next")));
         parts.extend(cause.filter(|cause| !line.contains(cause)));
         let plain = Unescaped::new(&parts.join(": "));
         let words: Vec<_> = plain.as_str().split_whitespace().map(without_password).collect();
@@ -271,25 +268,7 @@ impl LogRecord<'_> {
         (!failed).then(|| if found.get("weak").is_some() { Success::Ended } else { Success::Stated })
     }
 
-    fn frame(&self) -> String {
+    pub(super) fn frame(&self) -> String {
         shortened(self.text, FRAME)
     }
-}
-
-fn own_time(frame: &str, now: Timestamp) -> Option<Timestamp> {
-    let found = KLOG.first(frame).or_else(|| TIME.first(frame))?;
-    if let Some(epoch) = found.get("epoch") {
-        let seconds = epoch.parse::<f64>().ok().map(|number| if number > 1e12 { number / 1e3 } else { number })?;
-        return Timestamp::from_duration(SignedDuration::try_from_secs_f64(seconds).ok()?).ok();
-    }
-    let (month, day, clock) = (found.get("month")?, found.get("day")?, found.get("clock")?);
-    let fraction = found.get("fraction").unwrap_or("0");
-    let zone = found.get("zone").unwrap_or("Z").trim_start();
-    let in_year = |year: &str| format!("{year}-{month}-{day}T{clock}.{fraction}{zone}").parse::<Timestamp>().ok();
-    if let Some(year) = found.get("year") {
-        return in_year(year);
-    }
-    let today: DateTime = Offset::UTC.to_datetime(now);
-    let past = |time: &Timestamp| time.duration_until(now) > SignedDuration::from_hours(-24);
-    [today.year(), today.year() - 1].into_iter().find_map(|year| in_year(&year.to_string()).filter(past))
 }

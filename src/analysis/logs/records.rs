@@ -8,8 +8,6 @@ use super::{Level, LogRecord};
 use crate::model::text::Pattern;
 
 const MAX_RECORD: usize = 128 << 10;
-/// `2027-01-01T05:27:49.123456789Z` and a space, which `kubectl logs --timestamps` puts first.
-const STAMP: usize = 31;
 
 const OPENINGS: [&str; 16] = [
     "{\"",
@@ -31,6 +29,8 @@ const OPENINGS: [&str; 16] = [
 ];
 const CONTINUATIONS: [&str; 9] = [" ", "\t", "- ", "+ ", "* ", "@@", "conflicts with", "{APIGroups", "Caused by"];
 
+const ANSIBLE: [&str; 4] = ["fatal: [", "failed: [", "An exception occurred during task", "...ignoring"];
+
 /// Calls `take` with each record of a log in any format.
 pub fn records(input: impl Read, mut take: impl FnMut(LogRecord<'_>)) -> io::Result<()> {
     let (mut text, mut stamp, mut framed) = (String::new(), String::new(), false);
@@ -40,7 +40,7 @@ pub fn records(input: impl Read, mut take: impl FnMut(LogRecord<'_>)) -> io::Res
         }
     };
     each_line(input, MAX_RECORD, |line| {
-        let (line_stamp, line) = without_prefixes(line);
+        let LogRecord { stamp: line_stamp, text: line } = LogRecord::of_line(line);
         let is_coloured = line.starts_with('\x1b');
         let line = &*without_colours(line);
         // An error may quote the output of a program that it ran.
@@ -48,13 +48,15 @@ pub fn records(input: impl Read, mut take: impl FnMut(LogRecord<'_>)) -> io::Res
             && line.starts_with("Error")
             && LogRecord { text: &text, stamp: "" }.level() == Some(Level::Error)
             && !text.starts_with("Error");
-        let opens = is_coloured || (opens_record(line) && !is_quoted);
+        // Ansible prints what a task did, in colour, below the record that says that it failed.
+        let is_task = || ANSIBLE.iter().any(|start| line.starts_with(start));
+        let opens = (is_coloured && !is_task()) || (opens_record(line) && !is_quoted);
         // In a format that we do not know, only a line's shape says that it continues another.
         let continues = || {
             framed
                 || line.is_empty()
                 || text.ends_with(['\n', ':'])
-                || CONTINUATIONS.iter().any(|start| line.starts_with(start))
+                || LogRecord { text: line, stamp: "" }.is_indented()
         };
         if !opens && !text.is_empty() && text.len() < MAX_RECORD && continues() {
             text.push('\n');
@@ -84,16 +86,27 @@ fn without_colours(line: &str) -> Cow<'_, str> {
     Cow::Owned(plain + line.get(from..).unwrap_or_default())
 }
 
-/// The kubelet's timestamp, and the line as the container wrote it.
-fn without_prefixes(line: &str) -> (&str, &str) {
-    let line = line.strip_prefix("[pod/").and_then(|rest| rest.split_once("] ")).map_or(line, |(_, rest)| rest);
-    match line.split_at_checked(STAMP) {
-        Some((stamp, rest)) if stamp.ends_with("Z ") && stamp.as_bytes().get(19) == Some(&b'.') => {
+impl<'a> LogRecord<'a> {
+    /// Parts the runtime's timestamp from the line as the container wrote it.
+    pub fn of_line(line: &'a str) -> Self {
+        let line = line.strip_prefix("[pod/").and_then(|rest| rest.split_once("] ")).map_or(line, |(_, rest)| rest);
+        if let [_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..] = line.as_bytes() {
+            let (stamp, text) = line.split_once(' ').unwrap_or((line, ""));
             // The files on a node have the stream's name next.
-            let rest = ["stdout F ", "stderr F "].iter().find_map(|stream| rest.strip_prefix(stream)).unwrap_or(rest);
-            (stamp.trim_end(), rest)
+            if let Some(text) = ["stdout F ", "stderr F "].iter().find_map(|stream| text.strip_prefix(stream)) {
+                return Self { stamp, text };
+            }
+            // The kubelet gives all nine digits of the fraction, in the node's zone.
+            if let Some([b'Z'] | [b'+' | b'-', _, _, b':', _, _]) = stamp.as_bytes().get(29..) {
+                return Self { stamp, text };
+            }
         }
-        _ => ("", line),
+        Self { stamp: "", text: line }
+    }
+
+    /// Whether its shape alone says that it belongs to the line above.
+    pub fn is_indented(&self) -> bool {
+        CONTINUATIONS.iter().any(|start| self.text.starts_with(start))
     }
 }
 

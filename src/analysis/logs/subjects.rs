@@ -33,7 +33,7 @@ pub fn pieces(log: &str) -> Vec<Piece> {
         let refused = || LoggedObject::of(Refusal::parse(record.text)?.object);
         let subject = LoggedObject::of(record.about()).or_else(refused);
         let stand_in = subject.as_ref().map(|_| {
-            let time = record.time(now).map(|time| format!("{time} ")).unwrap_or_default();
+            let time = record.time(now).map(|time| format!("{} ", time.at)).unwrap_or_default();
             record.line(&format!("{time}INFO a line about another object was left out"))
         });
         pieces.push(Piece { subject, text: record.line(record.text), stand_in: stand_in.unwrap_or_default() });

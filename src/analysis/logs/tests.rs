@@ -66,6 +66,25 @@ fn formats() -> Vec<(String, &'static str)> {
         ),
         (
             format!(
+                r#"{{"ts":1798781269000.0,"caller":"c.go:2","msg":"Sync failed","key":"shop/orders","err":{ERROR:?}}}"#
+            ),
+            r#"{"ts":1798781400000.5,"caller":"c.go:2","msg":"Successfully synced","v":0,"key":"shop/orders"}"#,
+        ),
+        (
+            format!(
+                r#"{{"name":"op","hostname":"op-1","level":50,"cluster":"orders","namespace":"shop","msg":{ERROR:?},"time":1798781269000}}"#
+            ),
+            r#"{"name":"op","hostname":"op-1","level":30,"cluster":"orders","namespace":"shop","msg":"Reconciled"}"#,
+        ),
+        (
+            format!(
+                "{{\"level\":\"error\",\"ts\":\"2027-01-01T13:27:49+08\",\"msg\":\"\",\"name\":\"orders\",\"namespace\":\"shop\",\"error\":\"[playbook task failed]\"}}\n\n\
+                --- Ansible Task StdOut ---\n\n TASK [Resize] ***\n\x1b[0;31mfatal: [localhost]: FAILED! => {{\"changed\": false, \"msg\": {ERROR:?}}}\x1b[0m\n\n------"
+            ),
+            r#"{"level":"info","msg":"Reconciled","namespace":"shop","name":"orders"}"#,
+        ),
+        (
+            format!(
                 "[pod/op-1/manager] 2027-01-01T05:27:49.000000000Z ERROR cannot sync shop/orders:\n[pod/op-1/manager] 2027-01-01T05:27:49.000000000Z {ERROR}"
             ),
             "[pod/op-1/manager] 2027-01-01T05:30:00.000000000Z INFO successfully reconciled shop/orders",
@@ -118,6 +137,47 @@ fn a_step_or_the_end_of_a_failed_attempt_is_no_success() {
         let later = format!("time=\"2027-01-01T05:27:49Z\" level=info msg={message:?} cluster=orders namespace=shop");
         assert!(!digest(format!("{error}\n{later}\n")).refusals[0].recovered, "{message}");
     }
+}
+
+#[test]
+fn a_record_below_the_level_of_an_error_is_none_whatever_it_says() {
+    let allowed = formats()[10].0.replace(&format!("{ERROR:?}}}"), "\"full\"}\n...ignoring");
+    for log in
+        [r#"{"ts":1.5,"msg":"Error","v":2,"err":"full"}"#, r#"{"level":40,"msg":"Error","err":"full"}"#, &allowed]
+    {
+        assert_eq!(digest(log).errors, [], "{log}");
+    }
+    let both = digest("{\"level\":30,\"msg\":\"error: full\"}\n{\"level\":50,\"msg\":\"error: full\"}");
+    assert_eq!(both.errors[0].count, 1);
+}
+
+#[test]
+fn a_time_without_a_zone_is_placed_by_what_else_the_log_has() {
+    let klog = |clock: &str| format!("E0101 {clock}.000000 1 c.go:2] {ERROR}\n");
+    let zap = |time: &str| format!("{{\"level\":\"info\",\"ts\":\"2027-01-01T{time}\"}}\n");
+    for log in [
+        format!("2027-01-01T13:27:52.000000000+08:00 {}", klog("13:27:49")),
+        format!("2027-01-01T05:27:49.000000000Z {}", klog("00:27:49")),
+        zap("10:00:00+05:30") + &klog("10:57:49"),
+        zap("05:20:00Z") + &klog("00:27:49") + &zap("05:30:00Z"),
+        klog("13:27:49") + &zap("05:30:00Z"),
+        zap("01:00:00Z") + &klog("05:27:49") + &zap("09:00:00Z"),
+    ] {
+        // An excerpt has no `now` but the clock's, so it is not asked for the year.
+        let dated = log.replace("E0101 ", "2027/01/01 ");
+        for log in [excerpt(dated.as_bytes()).unwrap_or_default(), dated, log] {
+            assert_eq!(digest(&log).refusals[0].last, "2027-01-01T05:27:49Z".parse().ok(), "{log}");
+        }
+    }
+    let (now, minute) = (Timestamp::now(), jiff::SignedDuration::from_mins(1));
+    let just_saved = digest(format!("{} ERROR {ERROR}", (now + minute * (9 * 60 - 5)).strftime("%F %T")));
+    assert_eq!(just_saved.end.map(|end| end.duration_until(now).as_mins()), Some(5));
+}
+
+#[test]
+fn an_event_that_was_cut_short_is_counted() {
+    let log = format!("{AUDIT}{}\nno event\n", AUDIT.get(..400).unwrap_or_default());
+    assert_eq!(Digest::of_audit_log(log.as_bytes()).unwrap_or_default().damaged, 1);
 }
 
 #[test]
@@ -204,7 +264,7 @@ proptest! {
 
 #[test]
 fn an_excerpt_has_the_same_refusals_and_no_secret_data() {
-    let (error, success) = &formats()[8];
+    let (error, success) = &formats()[11];
     let log = format!("INFO starting\n{error}\n{success}\n");
     assert_eq!(digest(excerpt(log.as_bytes()).unwrap_or_default()).refusals, digest(&log).refusals);
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::model::object::{Object, text, timestamp};
+use crate::model::text::Pattern;
 
 /// Its name, and the field manager of every operator that is built with it.
 pub const NAME: &str = "kopf";
@@ -13,6 +14,14 @@ const COPY: &str = "/last-handled-configuration";
 
 pub fn copy_in_status(resource: &Value) -> Option<&str> {
     resource["status"][NAME]["last-handled-configuration"].as_str()
+}
+
+/// Whether the last that a log says of peering is that this copy stands back for another.
+pub fn stands_back<'a>(chunks: impl Iterator<Item = &'a str>) -> bool {
+    static PEERING: Pattern = Pattern::new(
+        "(?<paused>Pausing operations in favour of|Pausing all operators, including self)|Resuming operations after the pause",
+    );
+    chunks.flat_map(|chunk| PEERING.all(chunk)).last().is_some_and(|said| said.get("paused").is_some())
 }
 
 pub fn has_finalizer(resource: &Object) -> bool {

@@ -98,6 +98,7 @@ impl GroupKind {
             "events",
             "flowcontrol.apiserver",
             "internal.apiserver",
+            "lifecycle",
             "metrics",
             "networking",
             "node",

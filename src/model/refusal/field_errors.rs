@@ -10,7 +10,7 @@ const MAX_VALUE: usize = 16 << 10;
 const MAX_DETAIL: usize = 400;
 
 static HEAD: Pattern = Pattern::new(
-    r"(?:^\s*\[?|,\ |\n\*\ )(?<path>[\w<][^\s:,]*|\[\]|):\ (?<type>Invalid value|Forbidden|Required value|Unsupported value|Duplicate value|Too long|Too short|Too many|Too few|Not found)(?::\ )?",
+    r"(?:^\s*\[?|,\ |\n\*\ )(?<path>[\w<][^\s:,]*|\[\]|):\ (?<type>Invalid value|Forbidden|Required value|Unsupported value|Duplicate value|Too long|Too short|Too many|Too few|Not found|Internal error)(?::\ )?",
 );
 static IMMUTABLE: Pattern = Pattern::new(
     r"(?ix) immutable | may\ not\ (?:change|be\ (?:changed|updated|modified)) | (?:cannot|can\ not|can't|must\ not|not\ allowed\ to)\ (?:change|be\ (?:changed|updated|modified))

@@ -36,7 +36,7 @@ const fn wording(literal: &'static str, pattern: &'static str, read: MessagePars
     Wording { literal, pattern: Pattern::new(pattern), read }
 }
 
-static WORDINGS: [Wording; 41] = [
+static WORDINGS: [Wording; 43] = [
     wording(
         "strict decoding error",
         r"(?:(?<kind>\w+) in version \S+ cannot be handled as a \w+: )?strict decoding error: ",
@@ -187,6 +187,19 @@ static WORDINGS: [Wording; 41] = [
             let lists = found.get("missing")?.split("; ").filter_map(|item| item.split(' ').next());
             let resources = lists.flat_map(|list| list.split(',')).map(str::to_owned).collect();
             Some((RefusalKind::QuotaUnspecified { quota: found.owned("quota")?, resources }, 0))
+        },
+    ),
+    wording(
+        "status unknown for quota: ",
+        r"status unknown for quota: (?<quota>[\w.-]*\w)(?:, resources: [\w./,-]*\w)?",
+        |found, _| Some((RefusalKind::QuotaUncounted { quota: found.owned("quota")? }, 0)),
+    ),
+    wording(
+        "insufficient quota to ",
+        r"insufficient quota to (?:match these scopes: \[(?<scopes>\{[\w .\[\]{}-]*\})\]|consume: (?<resources>[\w./,-]*\w))",
+        |found, _| {
+            let needed = found.get("scopes").or(found.get("resources"))?.replace(['{', '}'], "");
+            Some((RefusalKind::QuotaMissing { needed: shortened(&needed, MAX_REASON) }, 0))
         },
     ),
     wording(

@@ -141,6 +141,14 @@ pub enum RefusalKind {
         quota: String,
         resources: Vec<String>,
     },
+    /// A quota's use has not been counted yet, and until then it admits nothing.
+    QuotaUncounted {
+        quota: String,
+    },
+    /// The cluster admits this, such as a critical priority class, only in a namespace that has a quota for it.
+    QuotaMissing {
+        needed: String,
+    },
     NamespaceTerminating,
     ConversionFailed(FailedCall),
     /// Stored objects, or else their managedFields, are in a version that the CRD no longer has.

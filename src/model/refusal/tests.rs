@@ -206,6 +206,14 @@ fn neighbouring_messages_are_read() {
         ),
         ("failed to list *v1beta1.CronJob: the server could not find the requested resource", "CronJob: NotServed"),
         (
+            r#"pods "a" is forbidden: status unknown for quota: q, resources: cpu,pods"#,
+            "pods/a: QuotaUncounted { quota: q }",
+        ),
+        (
+            r#"Db "a" is invalid: [spec.a: Internal error: no answer, spec.b: Too short: must be at least 2 bytes]"#,
+            "Db/a: Other .spec.a, Other .spec.b",
+        ),
+        (
             r#"secrets "a" is forbidden: unable to create new content in namespace b because it is being terminated"#,
             "secrets/b/a: NamespaceTerminating",
         ),

@@ -28,6 +28,8 @@ const SHAPES: &[(&str, &str)] = &[
 ];
 const PARSED: &[&str] = &["cidr", "date", "datetime", "ipv4", "ipv6"];
 const NOT_CHECKED: &[&str] = &["creditcard", "isbn", "isbn10", "isbn13", "rgbcolor", "ssn"];
+/// Servers up to 1.34 ignore these.
+const NEWER: &[&str] = &["k8slongname", "k8sshortname"];
 const TIME: &str = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](.[0-9]+)?([Zz]|[-+][0-9]{2}:[0-9]{2})";
 
 fn whole(pattern: &str) -> Option<Regex> {
@@ -39,7 +41,7 @@ pub(super) fn is_enforced(format: &str) -> bool {
     SHAPES.iter().map(|(name, _)| name).chain(PARSED).chain(NOT_CHECKED).any(|known| *known == name)
 }
 
-/// `None` for a format that the server enforces and we do not.
+/// `None` where only the server can tell.
 pub(super) fn accepts(format: &str, text: &str) -> Option<bool> {
     static COMPILED: [std::sync::OnceLock<Option<Regex>>; SHAPES.len()] = [const { std::sync::OnceLock::new() }; _];
     static TIME_OF_DAY: LazyLock<Option<Regex>> = LazyLock::new(|| whole(TIME));
@@ -57,7 +59,10 @@ pub(super) fn accepts(format: &str, text: &str) -> Option<bool> {
         }),
         name if NOT_CHECKED.contains(&name) => return None,
         name => match SHAPES.iter().zip(&COMPILED).find(|((known, _), _)| *known == name) {
-            Some(((_, shape), compiled)) => compiled.get_or_init(|| whole(shape)).as_ref()?.is_match(text),
+            Some(((_, shape), compiled)) => match compiled.get_or_init(|| whole(shape)).as_ref()?.is_match(text) {
+                false if NEWER.contains(&name) => return None,
+                fits => fits,
+            },
             None => true,
         },
     })

@@ -9,7 +9,7 @@ mod model;
 mod parse;
 mod path_stack;
 mod pattern;
-mod program;
+
 mod prune;
 mod validate;
 

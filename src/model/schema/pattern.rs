@@ -4,10 +4,16 @@ use std::sync::OnceLock;
 
 use regex::Regex;
 
+use crate::model::text::Pattern;
+
+/// At worst, each byte of a text is tried at each place in the pattern.
+const MAX_STEPS: usize = 1 << 27;
+
 #[derive(Clone, Debug)]
 pub(super) struct SchemaPattern {
     pub source: String,
-    compiled: OnceLock<Option<Regex>>,
+    /// With the number of its places.
+    compiled: OnceLock<Option<(Regex, usize)>>,
 }
 
 impl PartialEq for SchemaPattern {
@@ -21,11 +27,23 @@ impl SchemaPattern {
         Self { source, compiled: OnceLock::new() }
     }
 
-    /// `None` if the pattern is one that we cannot compile.
+    /// `None` if the pattern is one that we cannot compile, or could take too long on this text.
     pub fn matches(&self, text: &str) -> Option<bool> {
-        let regex = self.compiled.get_or_init(|| Regex::new(&from_go(&self.source)).ok());
-        regex.as_ref().map(|regex| regex.is_match(text))
+        let compile = || Some((Regex::new(&from_go(&self.source)).ok()?, places(&self.source)));
+        let (regex, places) = self.compiled.get_or_init(compile).as_ref()?;
+        (places.saturating_mul(text.len()) <= MAX_STEPS).then(|| regex.is_match(text))
     }
+}
+
+/// About how long a pattern is with its repeats written out. A group's count may multiply all before it.
+fn places(source: &str) -> usize {
+    static REPEAT: Pattern = Pattern::new(r"(?<group>\))?\{(?:\d+,)?(?<count>\d+),?\}");
+    let repeated = REPEAT.all(source).fold(source.len(), |places, repeat| {
+        let count = repeat.get("count").and_then(|count| count.parse().ok()).unwrap_or(1);
+        if repeat.get("group").is_some() { places.saturating_mul(count.max(1)) } else { places.saturating_add(count) }
+    });
+    // No pattern that compiles has more.
+    repeated.min(1 << 18)
 }
 
 /// Respells what the two dialects read differently: Go's `\d`, `\w`, `\s` and `\b` are ASCII, its

@@ -108,10 +108,32 @@ fn a_rule_that_would_run_for_hours_is_skipped() {
 }
 
 #[test]
+fn a_rule_that_would_fill_the_memory_is_skipped() {
+    let text = json!("a".repeat(1000));
+    let growing = [
+        format!("self{}", ".replace('a', self)".repeat(4)),
+        format!("self{}", format!(".replace('a', '{}')", "a".repeat(100)).repeat(4)),
+        format!("self{}", ".split('').join(self)".repeat(3)),
+        format!("[self]{}", ".map(a, a + a + a + a + a + a + a + a)".repeat(10)),
+        format!("[self]{}", ".map(a, [a, a, a, a, a, a, a, a])".repeat(10)),
+        format!("[self]{}", ".map(a, {1: a, 2: a, 3: a, 4: a, 5: a, 6: a})".repeat(10)),
+        "[self].map(ip, ip.replace('a', ip).replace('a', ip).replace('a', ip))".to_owned(),
+        "'%.999999999f'.format([1.0])".to_owned(),
+    ];
+    for value in growing {
+        // `||` passes over an error, and must not make an answer of it.
+        assert_eq!(judged(&format!("!({value}.size() < 0 || true)"), text.clone()), (0, 1), "{value}");
+    }
+    assert_eq!(judged("self.replace('a', 'bc').split('c').join('-').size() < 2000", text), (1, 0));
+    assert_eq!(judged("self.matches('^([ab]*a[ab]{900}){100}$')", json!("ab".repeat(1 << 19))), (0, 1));
+}
+
+#[test]
 fn the_deepest_rule_that_is_accepted_fits_on_a_small_stack() {
     let rule = format!("self{} < 0", "+1".repeat(30));
     let field = json!({"type": "integer", "x-kubernetes-validations": [{"rule": rule}]});
     assert_eq!(schema(&field.to_string()).check(json!({"a": 1})).violations.len(), 1);
+    assert_eq!(judged(&format!("self{} == ''", ".substring(0)".repeat(15)), json!("a")), (1, 0));
 }
 
 #[test]

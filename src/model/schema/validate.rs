@@ -142,7 +142,7 @@ impl Validation {
             match pattern.matches(text) {
                 Some(true) => {}
                 Some(false) => self.fail(at, ViolationKind::Pattern, format!("must match {}", pattern.source)),
-                None => self.skip(format!("the pattern {}", pattern.source), "it cannot be compiled here"),
+                None => self.skip(format!("the pattern {}", pattern.source), "it cannot be run here"),
             }
         }
         if let Some(name) = &schema.format {

@@ -1,6 +1,6 @@
 //! `--logs`, `--audit-log` and `--operator`.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -11,11 +11,12 @@ use crate::analysis::diagnose::Inputs;
 use crate::analysis::diagnose::operator::WorkloadName;
 use crate::analysis::logs::{self, Digest};
 use crate::io::archive::{CarriedFile, FileRole};
+use crate::io::saved_log;
 
 #[derive(Clone, Default, clap::Args)]
 #[group(skip)]
 pub(super) struct LogArgs {
-    /// A saved operator log or one pasted error; - is standard input
+    /// A saved or exported operator log, or one pasted error; - is standard input
     #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     logs: Option<PathBuf>,
     /// The API server's audit log, for refused requests and exact authors
@@ -101,7 +102,10 @@ fn add(inputs: &mut Inputs, role: FileRole, input: &mut dyn Read, now: Timestamp
         FileRole::Log => inputs.logs = Some(Digest::of_log(input, now)?),
         FileRole::AuditLog => {
             let digest = Digest::of_audit_log(input)?;
-            ensure!(digest.records > 0, "it has no audit events: they are JSON, one to a line");
+            ensure!(
+                digest.records > 0,
+                "it has no audit events, as the API server writes them or as EKS, GKE or AKS exports them"
+            );
             inputs.audit = Some(digest);
         }
         FileRole::Manifests => {}
@@ -114,10 +118,5 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 fn open(path: &Path) -> anyhow::Result<impl Read> {
-    let input: Box<dyn Read> =
-        if is_stdin(path) { Box::new(io::stdin().lock()) } else { Box::new(std::fs::File::open(path)?) };
-    let mut input = BufReader::new(input);
-    // Rotated logs are often compressed, and would read as a log with nothing wrong in it.
-    ensure!(!input.fill_buf()?.starts_with(b"\x1f\x8b"), "it is compressed: pipe it through zcat, and pass -");
-    Ok(input)
+    Ok(if is_stdin(path) { saved_log::read(io::stdin().lock()) } else { saved_log::read(std::fs::File::open(path)?) }?)
 }

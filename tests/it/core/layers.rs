@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &str, &[&str])] = &[
         "store definitions logs diff manifests projects family desired timeline plan finding drift diagnose",
         PURE,
     ),
-    ("io", "config journal archive cluster", &["ratatui", "crossterm"]),
+    ("io", "config journal archive saved_log cluster", &["ratatui", "crossterm"]),
     ("ui", "present", PURE),
     ("ui", "tui", &["http"]),
     ("ui", "cli", &["http", "ratatui"]),

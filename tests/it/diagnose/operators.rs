@@ -395,3 +395,76 @@ fn a_vague_refusal_is_traced_to_what_the_admin_can_change() {
         (at("11:58:00").into(), json!(["gizmo.example/f"]));
     check(&thing, "could not clean up", "ValidatingAdmissionPolicy keep may deny deleting StatefulSet s");
 }
+
+#[test]
+fn a_lease_is_found_where_a_flag_puts_it_and_a_pause_for_a_peer_is_an_outage() {
+    let elected = Controller { args: &["--leader-election-namespace=kube-system"], ..OPERATOR };
+    let with_lease = |renewed| {
+        let spec =
+            json!({"holderIdentity": "gizmo-operator-5d8f7c9b64-x7k2p-external-gizmo", "renewTime": at(renewed)});
+        let lease = object("coordination.k8s.io/v1", "Lease", "kube-system/gizmo", json!({"spec": spec}));
+        said(&asked(&elected.scene(&[behind("a/t", "11:00:00"), lease], "")))
+    };
+    assert!(with_lease("10:00:00").contains("no working leader") && !with_lease("11:59:59").contains("leader"));
+
+    let paused =
+        "[2030-01-01 10:00:00,000] kopf._core.engines.p [INFO    ] Pausing operations in favour of [<Peer dev>].";
+    says(&OPERATOR.scene(&[behind("a/t", "11:00:00")], paused), "has paused itself");
+    says(&OPERATOR.scene(&[current("a/t", "11:00:00", "11:00:01")], paused), "");
+    let resumed = format!("{paused}\n[2030-01-01 10:01:00,000] kopf [INFO    ] Resuming operations after the pause.");
+    assert!(!said(&asked(&OPERATOR.scene(&[behind("a/t", "11:00:00")], &resumed))).contains("paused"));
+}
+
+#[test]
+fn a_right_on_one_named_resource_makes_no_operator() {
+    let mut objects = OPERATOR.objects();
+    objects.push(behind("a/t", "11:00:00"));
+    let is_by_role = |objects: &[Value]| asked(&Scene::new(objects)).operators.iter().any(|found| found.role.is_some());
+    assert!(is_by_role(&objects));
+    objects[0]["rules"][0]["resourceNames"] = json!(["other"]);
+    assert!(!is_by_role(&objects));
+}
+
+#[test]
+fn a_quota_that_is_missing_or_not_counted_is_named_until_that_is_over() {
+    let quota = |created, used| {
+        let rest = json!({"metadata": {"creationTimestamp": at(created)}, "spec": {"hard": {"pods": "9"}}, "status": {"used": used}});
+        object("v1", "ResourceQuota", "a/q", rest)
+    };
+    let scene = |quota, error| OPERATOR.scene(&[silent("a/t"), quota], &format!("@11:59:00Z ERROR [a/t] {error}"));
+    let uncounted = r#"pods "p" is forbidden: status unknown for quota: q, resources: pods"#;
+    says(&scene(quota("10:00:00", json!({})), uncounted), "until its use has been counted");
+    says(&scene(quota("10:00:00", json!({"pods": "1"})), uncounted), "");
+    let missing = "insufficient quota to match these scopes: [{PriorityClass In [system-node-critical]}]";
+    says(&scene(quota("10:00:00", json!({})), missing), "admits PriorityClass In [system-node-critical] only under");
+    says(&scene(quota("11:59:30", json!({})), missing), "");
+}
+
+#[test]
+fn a_claim_templates_new_size_is_told_whichever_field_the_server_names() {
+    let mut resource = failed("a/t");
+    resource["spec"]["storage"] = "20Gi".into();
+    let owner =
+        json!({"apiVersion": "gizmo.example/v1", "kind": "Thing", "name": "t", "uid": "Thing/a/t", "controller": true});
+    let claims = json!([{"spec": {"resources": {"requests": {"storage": "10Gi"}}}}]);
+    let set =
+        json!({"metadata": {"ownerReferences": [owner]}, "spec": {"replicas": 0, "volumeClaimTemplates": claims}});
+    let error = r#"StatefulSet.apps "t" is invalid: spec.volumeClaimTemplates: Invalid value: [{"Spec":{}}]: field is immutable"#;
+    let objects = [resource, object("apps/v1", "StatefulSet", "a/t", set)];
+    says(&OPERATOR.scene(&objects, &format!("@11:59:00Z ERROR [a/t] {error}")), "from 10Gi to 20Gi");
+}
+
+#[test]
+fn a_webhook_for_all_subresources_is_asked_about_the_resource_too() {
+    let is_blamed = |resources| {
+        let rules =
+            json!([{"apiGroups": [GROUP], "apiVersions": ["*"], "operations": ["*"], "resources": [resources]}]);
+        let hook = json!({"name": "h.example", "rules": rules, "clientConfig": {"service": {"namespace": "ops", "name": "gone"}}});
+        let kind = "ValidatingWebhookConfiguration";
+        let hooks = object("admissionregistration.k8s.io/v1", kind, "h", json!({"webhooks": [hook]}));
+        let scene =
+            OPERATOR.scene(&[behind("a/t", "11:00:00"), hooks, object("v1", "Service", "ops/other", json!({}))], "");
+        said(&asked(&scene)).contains("h.example")
+    };
+    assert_eq!(["things", "things/*", "things/status"].map(is_blamed), [true, true, false]);
+}

@@ -57,6 +57,51 @@ const LEAVES: &str = r#"
 - - {type: array, maxItems: 4, items: {type: integer}, x-kubernetes-validations: [{rule: "self.all(x, x > 0) && self.isSorted()"}]}
   - [[1, 2], [2, 1], [0], []]
 "#;
+/// Rules in which the CEL library by itself differs from the server, each list with the values that it is tried on.
+const RULES: &str = r#"
+- - {type: array, maxItems: 4, x-kubernetes-list-type: set, items: {type: integer}}
+  - ["self == [1, 2]", "self != [1, 2]", "[1, 2] == self", "size(self + [1]) == 2", "self + [3] == [3, 2, 1]", "size([1] + self) == 3"]
+  - [[1, 2], [2, 1], [2], [2, 3], []]
+- - type: object
+    properties:
+      a: {type: array, maxItems: 2, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k], items: {type: object, required: [k], properties: {k: {type: integer}}}}
+      b-c: {type: array, maxItems: 2, items: {type: array, maxItems: 2, x-kubernetes-list-type: set, items: {type: integer}}}
+  - ["self.b__dash__c.all(x, x == [1, 2])", "self.b__dash__c[0] == [1, 2]", "self.a == self.a.filter(x, x.k == 1) + self.a.filter(x, x.k == 2)"]
+  - [{a: [{k: 2}, {k: 1}], b-c: [[2, 1]]}, {a: [{k: 3}], b-c: [[2]]}]
+- - {type: string, maxLength: 99}
+  - - isURL(self)
+    - "!format.uri().validate(self).hasValue()"
+    - "isURL(self) && url(self).getHost() in ['a.io:443', 'A.io', '[::1]:80', '']"
+    - "isURL(self) && url(self).getHostname() in ['a.io', '::1']"
+    - "isURL(self) && url(self).getPort() in ['443', '80']"
+    - "isURL(self) && url(self).getScheme() in ['https', '']"
+    - "isURL(self) && url(self).getEscapedPath() in ['', '/a%20b', '/a/../b']"
+    - "isURL(self) && url(self).getQuery() == {'k': ['a b', 'c']}"
+  - ["https://a.io:443", "HTTPS://A.io/", "http://u:p@[::1]:80/a b?k=a+b&k=c#f", "http://localhost/a/../b", /a%20b, /a%2, a.io, "a.io:80", "mailto:a@b",
+     "http://a b/", "http://a.io:x/", "http://a.io:99999", "https://", "https://a.io#f", "//a.io/b", "file:/a", " https://a.io", ""]
+- - {type: string, maxLength: 99}
+  - - isSemver(self)
+    - isSemver(self) && semver(self).compareTo(semver('1.2.3+b')) == 0
+    - isSemver(self) && semver(self).isGreaterThan(semver('1.2.3'))
+    - isSemver(self) && semver(self) == semver('1.2.3')
+  - [1.2.3, 1.2.3+a, 1.2.3-rc.1+a, 1.2.4+a.b, 1.2.3+, v1.2.3]
+- - {type: string, maxLength: 99}
+  - - "!format.uuid().validate(self).hasValue()"
+    - "!format.dns1123Subdomain().validate(self).hasValue()"
+    - "!format.dns1123SubdomainPrefix().validate(self).hasValue()"
+    - "!format.dns1123Label().validate(self).hasValue()"
+    - "!format.dns1035LabelPrefix().validate(self).hasValue()"
+    - "!format.labelValue().validate(self).hasValue()"
+    - "!format.byte().validate(self).hasValue()"
+    - "!format.date().validate(self).hasValue()"
+    - "!format.datetime().validate(self).hasValue()"
+    - "format.named('qualifiedName').value().validate(self) == optional.none()"
+  - [123e4567e89b12d3a456426614174000, 123E4567-e89b-12d3-a456-426614174000, a.b, a-, a.-, "-", a.io/B_c, a/b/c, aGk=, "2024-02-29", "2024-02-29T01:02:03Z", "",
+     aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa.b]
+- - {type: string, format: date-time}
+  - ["self.getHours() == 23", "self.getHours('+02:00') == 1", "self.getHours('-02:30') == 20", "self.getDate('UTC') == 31", "self.getFullYear() == 2023", "duration('2h').getHours() == self.getMinutes()"]
+  - ["2024-01-01T07:02:03+08:00", "2023-12-31T23:02:03Z", "2024-01-01T23:00:00-05:00"]
+"#;
 const STRAYS: &str = "[null, 7, text, true, {}, []]";
 const COMPOSED: usize = 50;
 const VALUES_EACH: usize = 8;
@@ -78,6 +123,15 @@ fn list(text: &str) -> Vec<Value> {
 
 fn leaf(pair: &Value) -> Shape {
     Shape { schema: pair[0].clone(), values: pair[1].as_array().unwrap().clone() }
+}
+
+fn with_each_rule(row: &Value) -> Vec<Shape> {
+    let shape = |rule| {
+        let mut schema = row[0].clone();
+        schema["x-kubernetes-validations"] = json!([{"rule": rule}]);
+        leaf(&json!([schema, row[2]]))
+    };
+    row[1].as_array().unwrap().iter().map(shape).collect()
 }
 
 impl Generator {
@@ -157,6 +211,7 @@ fn offline_verdicts_pruning_and_defaults_agree_with_the_server() {
     let random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
     let mut generator = Generator { random, leaves: list(LEAVES), strays: list(STRAYS) };
     let mut shapes: Vec<_> = generator.leaves.iter().map(leaf).collect();
+    shapes.extend(list(RULES).iter().flat_map(with_each_rule));
     shapes.extend((0..COMPOSED).map(|index| generator.shape(1 + index % 2)));
     let definition = definition(&shapes);
     let admin = Plane::shared().admin();

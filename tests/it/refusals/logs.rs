@@ -45,7 +45,7 @@ fn a_file_that_is_no_log_is_refused_with_the_reason() {
     let admin = Plane::shared().namespace("refusals-files");
     admin.write("old.log.gz", b"\x1f\x8b\x08\x00");
     admin.write("operator.log", "INFO starting\n");
-    admin.operand("why --logs old.log.gz").exits(2).says("zcat");
+    admin.operand("why --logs old.log.gz").exits(2).says("cannot read old.log.gz");
     admin.operand("why --logs missing.log").exits(2).says("cannot read missing.log");
     admin.operand("why --audit-log operator.log").exits(2).says("no audit events");
     admin.operand("why --logs - --audit-log -").exits(2).says("standard input");

@@ -27,6 +27,9 @@ pub fn refusals(context: &Context) -> Vec<Sighting> {
     };
     if let Some(audit) = &inputs.audit {
         read(audit, Channel::Audit, audit.end);
+        if audit.damaged > 0 {
+            context.not_checked(format!("{} of the audit log's events", audit.damaged), "cut short or damaged");
+        }
     }
     if let Some(log) = &inputs.logs {
         read(log, Channel::Log { operator: None, is_pasted: log.records <= 2, restart: None }, log.end);

@@ -93,7 +93,9 @@ impl Webhook {
         let scope = if resource.namespaced { "Namespaced" } else { "Cluster" };
         items(&self.spec["rules"]).iter().any(|rule| {
             let has = |list: &str, wanted: &str| {
-                items(&rule[list]).iter().any(|item| item == "*" || item == "*/*" || item == wanted)
+                // `pods/*` takes in `pods` itself.
+                let mut names = items(&rule[list]).iter().map(|item| text(item).trim_end_matches("/*"));
+                names.any(|name| name == "*" || name == wanted)
             };
             has("apiGroups", &kind.group)
                 && has("resources", &resource.plural)

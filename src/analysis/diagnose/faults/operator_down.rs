@@ -12,8 +12,8 @@ use crate::analysis::diagnose::{Context, Scope, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::logs::Digest;
 use crate::analysis::plan::Repair;
-use crate::analysis::projects::olm;
-use crate::analysis::store::Query;
+use crate::analysis::projects::{kopf, olm};
+use crate::analysis::store::{LogSource, Query};
 use crate::model::fields::{FieldPath, ManagedEntry};
 use crate::model::object::{GroupKind, Object, ObjectKey, PodProblem, Replicas, State, items, text, timestamp};
 
@@ -32,6 +32,7 @@ impl Rule for OperatorDown {
             found: &[
                 "Its workload is scaled to 0, has no ready Pod, or restarts often.",
                 "Its leader Lease has expired, or a dead Pod holds its lock.",
+                "A resource waits, and each of its Pods has paused itself for another copy (kopf's peering).",
                 "An account has the operator's rights, and no workload uses that account.",
                 "Each copy of an operator is judged for its own namespaces.",
             ],
@@ -183,7 +184,9 @@ fn trouble(context: &Context, operator: &Operator, is_awaited: bool) -> Option<F
     let lock = (is_awaited || ready == 0).then(|| locked_out(context, operator)).flatten();
     let finding = lock.or_else(|| match ready {
         0 => not_running(context, operator, is_awaited),
-        _ => leaderless(context, operator, is_awaited).or_else(|| restarting(context, operator)),
+        _ => leaderless(context, operator, is_awaited)
+            .or_else(|| restarting(context, operator))
+            .or_else(|| is_awaited.then(|| outranked(context, operator))?),
     })?;
 
     let key = &operator.workload.key;
@@ -237,6 +240,25 @@ fn not_running(context: &Context, operator: &Operator, is_awaited: bool) -> Opti
     let finding = about(context, operator, &format!("has no ready Pod ({})", words::status(workload)), next);
     let severity = if is_overdue || workload.health.state == State::Failed { Severity::Error } else { Severity::Info };
     Some(Finding { severity, ..finding })
+}
+
+/// kopf has no Lease. Each copy pauses while it sees another of the same or a higher priority, even one on a laptop.
+fn outranked(context: &Context, operator: &Operator) -> Option<Finding> {
+    let sources: Vec<_> = operator.log_sources(context.view).into_iter().filter(|source| !source.previous).collect();
+    let stands_back = |source: &&LogSource| {
+        let log = context.view.log(source);
+        log.is_ok_and(|log| *context.view.memo(("peering", source, log.revision()), || kopf::stands_back(log.chunks())))
+    };
+    let paused: BTreeSet<_> = sources.iter().filter(stands_back).map(|source| &source.pod).collect();
+    if paused.is_empty() || paused.len() < operator.pods(context.view).objects.len() {
+        return None;
+    }
+    let next = format!(
+        "Its log names the other copies. Stop those that should not run, or give one the highest --priority: {}",
+        words::kubectl(context, &["logs"], &operator.workload.key)
+    );
+    let evidence = vec![Evidence::new(ReadFrom::Log, "each Pod logs that it is pausing, and not that it resumes")];
+    Some(Finding { evidence, ..about(context, operator, "has paused itself, because another copy of it runs", next) })
 }
 
 fn leaderless(context: &Context, operator: &Operator, is_awaited: bool) -> Option<Finding> {

@@ -1,4 +1,4 @@
-//! `quota-exceeded`: a ResourceQuota has no room, or needs amounts that a container does not state.
+//! `quota-exceeded`: a ResourceQuota has no room, is missing or not counted, or needs amounts that a container does not state.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::analysis::diagnose::evidence::{Dismissal, Judgement, RefusedWrite};
 use crate::analysis::diagnose::faults::{Manual, Rule};
 use crate::analysis::diagnose::words;
 use crate::analysis::finding::{Code, Evidence, Finding, Identity, ReadFrom};
-use crate::analysis::store::Lookup;
+use crate::analysis::store::{Lookup, Query};
 use crate::model::object::quantity::Quantity;
 use crate::model::object::{GroupKind, ObjectKey, ObjectRef, text};
 use crate::model::refusal::RefusalKind;
@@ -21,9 +21,10 @@ impl Rule for QuotaExceeded {
     fn manual(&self) -> Manual {
         Manual {
             code: CODE,
-            see: "Pods or other children are not created. The error says `exceeded quota` or `failed quota`.",
-            means: "A ResourceQuota is full, or it needs requests and limits that a container does not have.",
-            action: "Raise the quota, ask for less, or add the requests and limits.",
+            see: "Pods or other children are not created. The error names a quota.",
+            means: "A ResourceQuota is full, or it needs requests and limits that a container does not have. \
+                Or a quota is missing, or has not been counted yet.",
+            action: "Raise or create the quota, ask for less, or add the requests and limits.",
             found: &["The error, while the quota still has no room."],
         }
     }
@@ -32,6 +33,8 @@ impl Rule for QuotaExceeded {
         match &attempt.refusal().cause {
             RefusalKind::QuotaExceeded { quota, requested } => Some(exceeded(attempt, quota, requested)),
             RefusalKind::QuotaUnspecified { quota, resources } => Some(unspecified(attempt, quota, resources)),
+            RefusalKind::QuotaUncounted { quota } => Some(uncounted(attempt, quota)),
+            RefusalKind::QuotaMissing { needed } => Some(missing(attempt, needed)),
             _ => None,
         }
     }
@@ -112,4 +115,28 @@ fn unspecified(attempt: &RefusedWrite, name: &str, resources: &[String]) -> Judg
         .to_owned();
     let still = quota.value.as_ref().map(|_| format!("it still limits {names}"));
     quota.finding(attempt, &reason, next, still)
+}
+
+fn uncounted(attempt: &RefusedWrite, name: &str) -> Judgement {
+    let quota = Quota::read(attempt, name)?;
+    let is_counted = |value: &Arc<Value>| {
+        let mut limited = value["spec"]["hard"].as_object().into_iter().flatten();
+        limited.all(|(resource, _)| value["status"]["used"].get(resource).is_some())
+    };
+    if quota.value.as_ref().is_some_and(is_counted) {
+        return Err("the quota has been counted since");
+    }
+    let next = "check that kube-controller-manager runs, and that every APIService is available: it counts quotas";
+    quota.finding(attempt, "admits nothing until its use has been counted", next.to_owned(), None)
+}
+
+fn missing(attempt: &RefusedWrite, needed: &str) -> Judgement {
+    let namespace = attempt.namespace().ok_or("its namespace is not known")?;
+    let quotas = attempt.context.view.sweep(Query::new(GroupKind::core("ResourceQuota"), Some(namespace))).objects;
+    if attempt.sighting.seen.last.is_some_and(|last| quotas.iter().any(|quota| quota.created > Some(last))) {
+        return Err("a quota was created since");
+    }
+    let reason = format!("the cluster admits {needed} only under a ResourceQuota for it, and {namespace} has none");
+    let next = format!("create such a ResourceQuota in {namespace}, or stop asking for it");
+    Ok(Finding { identity: Identity::of((namespace, needed)), ..attempt.finding(CODE, &reason, next)? })
 }

@@ -117,7 +117,8 @@ impl Grants {
         let group = &*resource.kind.group;
         let mut grants = Vec::new();
         for (key, role) in self.by_group.get(group).into_iter().flatten() {
-            let rules = role.iter().filter(|rule| rule.names_group(group));
+            // A right on objects of certain names is that of their own Pods, not of the kind's operator.
+            let rules = role.iter().filter(|rule| rule.names_group(group) && rule.resource_names.is_empty());
             let Some(right) = rules.filter_map(|rule| right(rule, &resource.plural)).max() else { continue };
             let accounts = self.accounts.get(key).into_iter().flatten();
             grants.extend(accounts.map(|(account, at)| Grant {

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::Template;
 use crate::analysis::store::{Query, View};
 use crate::model::object::{GroupKind, Object};
+use crate::model::text::Pattern;
 
 /// Leases are swept, not watched, and the holder's clock is not ours.
 const SLACK_SECONDS: i64 = 90;
@@ -49,9 +51,11 @@ impl Leader {
         leases.gap.is_none().then(|| named.map(Self::read).collect())
     }
 
-    /// By convention a holder is a Pod's name, then `_` and a random id.
+    /// By convention a holder is a Pod's name, then `_` and a random id. Some put `-` and a word of their own.
     pub fn pod(&self) -> &str {
-        self.holder.split('_').next().unwrap_or_default()
+        static GENERATED: Pattern = Pattern::new(r"^(?<pod>.+-[bcdf-hj-np-tv-xz2-9]{8,10}-[bcdf-hj-np-tv-xz2-9]{5})-");
+        let name = self.holder.split('_').next().unwrap_or_default();
+        GENERATED.first(name).and_then(|found| found.get("pod")).unwrap_or(name)
     }
 
     pub fn has_lapsed(&self, now: Timestamp) -> bool {
@@ -66,7 +70,9 @@ pub(super) fn lease_kind() -> GroupKind {
 
 /// The newest, since an earlier release may have left a Lease of another name behind.
 pub(super) fn lease_of(view: &View, workload: &Object, kind: &GroupKind) -> Option<Arc<Object>> {
-    let leases = view.sweep(Query::new(lease_kind(), workload.namespace())).objects.into_iter().map(Leader::read);
+    let template = Template::of(view, workload);
+    let namespace = template.settings.election_namespace().or(workload.namespace());
+    let leases = view.sweep(Query::new(lease_kind(), namespace)).objects.into_iter().map(Leader::read);
     let own = leases.filter(|leader| {
         is_pod_of(leader.pod(), workload) || (leader.holder.is_empty() && leader.lease.name().ends_with(&*kind.group))
     });

@@ -7,6 +7,9 @@ use serde_json::Value;
 use crate::model::object::{GroupKind, items, text};
 use crate::model::text::Pattern;
 
+static NAME: Pattern = Pattern::new(r"^[a-z0-9-]+$");
+static ELECTION: Pattern = Pattern::new(r"(?i)(?:^|[^s])elect.*namespace");
+
 /// The flags and variables of a Pod's containers, each with its value.
 #[derive(Clone, Debug, Default)]
 pub struct Settings(Vec<(String, String)>);
@@ -55,7 +58,6 @@ impl Settings {
         static LEAVES_OUT: Pattern = Pattern::new(r"(?i)exclu|ignor|deny|skip|(?:un|no|not|dont)[-_]?watch");
         static PLAIN: Pattern = Pattern::new(r"^--?namespace$");
         static ALL: Pattern = Pattern::new(r"(?i)all[-_]?namespaces$|^-A$|cluster[-_]?(?:wide|scoped?)$");
-        static NAME: Pattern = Pattern::new(r"^[a-z0-9-]+$");
         if self.named(&ALL).any(|(_, value)| value != "false") {
             return None;
         }
@@ -79,12 +81,17 @@ impl Settings {
         self.named(&ELECTS).any(|(_, value)| value != "false")
     }
 
+    /// Where it keeps its Lease, if a setting says so.
+    pub(super) fn election_namespace(&self) -> Option<&str> {
+        self.named(&ELECTION).map(|(_, value)| value.as_str()).find(|value| NAME.is_in(value))
+    }
+
     /// Whether two copies are told to take different resources, or may share one election.
     pub(super) fn shares_work_with(&self, other: &Self) -> bool {
         static DIVIDES: Pattern = Pattern::new(
             r"(?i)class|selector|shard|instance|label|filter|revision|controllers|controller[-_]?(?:name|id)|mode|role|component",
         );
-        static ELECTION: Pattern = Pattern::new(r"(?i)elect.*namespace");
+
         let of = |settings: &Self, name| settings.named(name).cloned().collect::<BTreeSet<_>>();
         let election = of(self, &ELECTION);
         of(self, &DIVIDES) != of(other, &DIVIDES) || (!election.is_empty() && election == of(other, &ELECTION))

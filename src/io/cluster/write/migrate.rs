@@ -85,6 +85,10 @@ impl WriteJob {
             "Its resources ({} in all namespaces) are stored again in {storage}, with no change of value.",
             objects.len()
         ));
+        if crd.conditions.iter().any(|condition| condition.ty == "StorageMigrating" && condition.status == Some(true)) {
+            step.notes
+                .push("A StorageVersionMigration is storing them again too. You may just wait for it.".to_owned());
+        }
         if !named.is_empty() {
             step.notes.push(format!("Managers that name {} are moved to {storage}.", some_of(&Vec::from_iter(named))));
         }

@@ -229,6 +229,11 @@ fn fields(attempt: &RefusedWrite, error: &FieldError, live: &Value) -> Vec<Froze
                 .unwrap_or(Frozen::new(path, None)),
         ];
     }
+    // Newer servers name the field, but not what changed in it.
+    if path == FieldPath::of(["spec", "volumeClaimTemplates"]) {
+        let requested = in_request(attempt, live).filter(|field| field.path.overlaps(&path));
+        return vec![requested.or_else(|| resized_claim(attempt, live)).unwrap_or(Frozen::new(path, None))];
+    }
     if let Some((image, old, new)) = submitted::image(attempt, error, live) {
         return vec![Frozen::new(image, Some(format!("from {old} to {new}")))];
     }

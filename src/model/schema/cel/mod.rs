@@ -3,6 +3,12 @@
 //! kube's own validator converts an object again at each level of the schema, and reads a whole
 //! `number` as an int. So only its interpreter and Kubernetes' functions are used.
 
+mod amend;
+mod budget;
+mod functions;
+mod program;
+mod url;
+
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -10,9 +16,10 @@ use base64::Engine;
 use kube::core::cel::cel::{Context, ExecutionError, Value as Cel};
 use serde_json::Value;
 
+use self::program::{Program, with_variable};
 use super::model::{Schema, Type};
 use super::parse::text;
-use super::program::{Program, with_variable};
+
 use crate::model::fields::FieldPath;
 
 const RESERVED_WORDS: &str = "true false null in as break const continue else for function if import let loop package namespace return var void while";
@@ -61,14 +68,17 @@ impl CelRule {
         self.source.contains(name) || self.source.split("self").skip(1).any(|after| !after.starts_with('.'))
     }
 
-    fn outcome(&self, scope: &Context) -> RuleOutcome {
+    fn outcome(&self, schema: &Schema, scope: &Context) -> RuleOutcome {
         if self.is_transition() {
             return RuleOutcome::Unknown("it judges changes, not stored values");
         }
-        let Some(program) = self.compiled.get_or_init(|| Program::compile(&self.written).map(Arc::new)) else {
+        let Some(program) = self.compiled.get_or_init(|| Program::compile(&self.written, Some(schema)).map(Arc::new))
+        else {
             return RuleOutcome::Unknown("it cannot be compiled here");
         };
-        let Some(result) = program.run(scope) else { return RuleOutcome::Unknown("it takes too long here") };
+        let Some(result) = program.run(scope) else {
+            return RuleOutcome::Unknown("it takes too much time or memory here");
+        };
         let message = || self.message.as_ref().unwrap_or(&self.source);
         match result {
             Ok(Cel::Bool(true)) => RuleOutcome::Holds,
@@ -102,7 +112,7 @@ pub(super) fn evaluate<'a>(schema: &'a Schema, value: &Value) -> Vec<(&'a CelRul
     let rules = || schema.rules.iter().filter(|rule| !rule.is_transition());
     let is_read = |name: &str| schema.additional.is_some() || rules().any(|rule| rule.may_read(name));
     let this = if rules().next().is_some() { convert(Some(schema), value, &is_read) } else { Cel::Null };
-    with_variable("self", this, |scope| schema.rules.iter().map(|rule| (rule, rule.outcome(scope))).collect())
+    with_variable("self", this, |scope| schema.rules.iter().map(|rule| (rule, rule.outcome(schema, scope))).collect())
 }
 
 fn convert(schema: Option<&Schema>, value: &Value, is_read: &dyn Fn(&str) -> bool) -> Cel {
@@ -157,6 +167,6 @@ fn formatted(format: &str, text: &str) -> Option<Cel> {
         "duration" => (duration, "duration(text)"),
         _ => return None,
     };
-    let program = compiled.get_or_init(|| Program::compile(source)).as_ref()?;
+    let program = compiled.get_or_init(|| Program::compile(source, None)).as_ref()?;
     with_variable("text", text.into(), |scope| program.run(scope))?.ok()
 }
