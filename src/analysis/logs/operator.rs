@@ -114,7 +114,6 @@ impl Digest {
 impl LogReader {
     fn take(&mut self, record: LogRecord<'_>, now: Timestamp) {
         self.records += 1;
-
         let is_failing = !self.refusals.is_empty() || !self.errors.is_empty() || !self.remarks.is_empty();
         if !(record.may_be_error() || record.may_be_remark() || is_failing && record.may_be_success()) {
             return;

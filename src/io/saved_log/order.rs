@@ -13,8 +13,10 @@ use crate::model::text::Pattern;
 /// More text than this waits in a file that has no name.
 const IN_MEMORY: usize = 16 << 20;
 const MAX_LINES: usize = 10_000_000;
-/// How many lines tell whether a log is in order.
-const SAMPLE: usize = 256;
+/// So many places in a log, and lines at each, tell whether it is in order.
+const PLACES: u64 = 64;
+const PLACE_BYTES: u64 = 64 << 10;
+const LINES_EACH: usize = 64;
 /// Threads that log at once may be this many nanoseconds out of order.
 const JITTER: i64 = 2_000_000_000;
 
@@ -29,6 +31,7 @@ struct LineFacts {
     own_has_zone: bool,
     shows_received: bool,
     is_error: bool,
+    is_indented: bool,
     is_partial: bool,
 }
 
@@ -74,20 +77,38 @@ fn is_newest_first(lines: &[LineFacts], clock: LineClock) -> bool {
     steps(lines, clock).map(i64::signum).sum::<i64>() < 0
 }
 
-/// Whether the start of a plain log is in order.
-pub(super) fn is_kept(head: &str) -> bool {
-    let records = head.lines().map(LogRecord::of_line).filter(|record| !record.is_indented());
-    let (stride, now) = (records.clone().count() / SAMPLE + 1, Timestamp::now());
-    let lines: Vec<_> = records.step_by(stride).map(|record| LineFacts::of(record, None, now)).collect();
+/// Whether a plain log is in order, by samples from its start to its end. It is left at its start.
+pub(super) fn is_kept(log: &mut (impl Read + Seek)) -> io::Result<bool> {
+    let (size, now) = (log.seek(SeekFrom::End(0))?, Timestamp::now());
+    let places = size.div_ceil(PLACE_BYTES).min(PLACES);
+    let (mut lines, mut bytes) = (Vec::new(), Vec::new());
+    for end in (1..=places).map(|place| size * place / places) {
+        let start = log.seek(SeekFrom::Start(end - (size / places).min(PLACE_BYTES)))?;
+        bytes.clear();
+        log.by_ref().take(end - start).read_to_end(&mut bytes)?;
+        let text = String::from_utf8_lossy(&bytes);
+        // A place may start and end within a line.
+        let whole =
+            text.split_inclusive('\n').skip(usize::from(start > 0)).filter(|line| line.ends_with('\n') || end == size);
+        let records: Vec<_> =
+            whole.map(|line| LogRecord::of_line(line.trim_end())).filter(|it| !it.is_indented()).collect();
+        let sample = records.chunks(records.len() / LINES_EACH + 1).filter_map(<[_]>::last);
+        lines.extend(sample.map(|record| LineFacts::of(*record, None, now)));
+    }
+    log.rewind()?;
     let (clock, _) = best_clock(&lines);
-    !is_newest_first(&lines, clock) && steps(&lines, clock).all(|step| step > -JITTER)
+    Ok(!is_newest_first(&lines, clock) && steps(&lines, clock).all(|step| step > -JITTER))
 }
 
-/// In a log that is newest first, whether the lines of each record are too. An error's trace is then above it.
+/// In a log that is newest first, whether the lines of each record are too.
 fn is_upside_down(lines: &[LineFacts]) -> bool {
-    let pairs = || lines.iter().zip(lines.iter().skip(1));
-    let above = pairs().filter(|(upper, lower)| upper.own.is_none() && lower.is_error).count();
-    above >= pairs().filter(|(upper, lower)| upper.is_error && lower.own.is_none()).count()
+    // A trace follows an error, and it starts at the margin more often than it ends there.
+    let as_start = |head: &LineFacts, trace: &LineFacts| match (head.own, trace.own) {
+        (Some(_), None) => 2 * i64::from(head.is_error) - i64::from(trace.is_indented),
+        _ => 0,
+    };
+    let pairs = lines.iter().zip(lines.iter().skip(1));
+    pairs.map(|(upper, lower)| as_start(lower, upper) - as_start(upper, lower)).sum::<i64>() >= 0
 }
 
 fn sorted(mut lines: Vec<LineFacts>) -> Vec<LineFacts> {
@@ -132,6 +153,7 @@ impl LineSpool {
             // A viewer's time with no zone may be that of the admin's desk.
             shows_received: facts.shows_received || !self.has_own_times,
             is_error: facts.own.is_some() && record.is_error(),
+            is_indented: record.text.starts_with([' ', '\t']),
             is_partial: line.is_partial,
             ..facts
         });

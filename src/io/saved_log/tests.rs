@@ -204,6 +204,19 @@ fn two_logs_that_were_joined_in_the_wrong_order_are_sorted() -> io::Result<()> {
 }
 
 #[test]
+fn disorder_is_seen_at_the_end_of_a_large_log_however_it_comes() -> io::Result<()> {
+    let line = |second: i64| format!("{} INFO {}\n", START + SignedDuration::from_secs(second), "a".repeat(2000));
+    let log: String = (10..3000).chain([0]).map(line).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [gzipped(&log)?, utf16, log.into_bytes()] {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&bytes)?;
+        assert!(io::read_to_string(open(file)?)?.starts_with(&line(0)));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_line_that_the_runtime_cut_is_joined() -> io::Result<()> {
     let file = "2025-01-01T00:00:00.5Z stdout P ERROR disk \n2025-01-01T00:00:00.6Z stdout F is full\n";
     assert_eq!(unwrapped(file)?, "2025-01-01T00:00:00.500000000Z ERROR disk is full\n");

@@ -25,6 +25,8 @@ const HOISTED: [&str; 5] = ["hostNetwork", "hostPID", "hostIPC", "hostUsers", "s
 static START: Pattern = Pattern::new(r"core\.\w+Spec\{|(?<json>@@ -\d)");
 static ENTRY: Pattern = Pattern::new(r#"^(?:s?"(?<quoted>[^"]*)"|(?<bare>[A-Z]\w*)):\s*"#);
 static SKIPPED: Pattern = Pattern::new(r"^\.\.\. // (?<count>\d+) identical element");
+/// An unchanged line without its indent, which Loki's `logcli` takes off.
+static UNINDENTED: Pattern = Pattern::new(r#"^(?:\.\.\. // \d.*|[\]})]+|"[^"]*"(?:: .*)?|.*[,{\[(])$"#);
 static RUN_TOGETHER: Pattern = Pattern::new(r#"[{,\]\[@s]\s+(?:[-+]\s+)?(?:"?[A-Z]\w*"?:|\.\.\. //|\},?\s)"#);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -175,8 +177,8 @@ impl DiffReader {
             .trim_start()
             .split_at_checked(1)
             .filter(|(mark, rest)| matches!(*mark, "-" | "+") && rest.starts_with([' ', '\t']));
-        let Some((mark, indented)) = marked.or_else(|| line.split_at_checked(1).filter(|(mark, _)| *mark == " "))
-        else {
+        let unchanged = || line.strip_prefix(' ').or_else(|| UNINDENTED.is_in(line).then_some(line));
+        let Some((mark, indented)) = marked.or_else(|| Some((" ", unchanged()?))) else {
             return false;
         };
         let content = indented.trim_start();

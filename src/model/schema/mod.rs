@@ -9,7 +9,6 @@ mod model;
 mod parse;
 mod path_stack;
 mod pattern;
-
 mod prune;
 mod validate;
 

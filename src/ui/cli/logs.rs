@@ -118,5 +118,5 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 fn open(path: &Path) -> anyhow::Result<impl Read> {
-    Ok(if is_stdin(path) { saved_log::read(io::stdin().lock()) } else { saved_log::read(std::fs::File::open(path)?) }?)
+    Ok(if is_stdin(path) { saved_log::read(io::stdin().lock()) } else { saved_log::open(std::fs::File::open(path)?) }?)
 }

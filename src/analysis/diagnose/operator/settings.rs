@@ -91,7 +91,6 @@ impl Settings {
         static DIVIDES: Pattern = Pattern::new(
             r"(?i)class|selector|shard|instance|label|filter|revision|controllers|controller[-_]?(?:name|id)|mode|role|component",
         );
-
         let of = |settings: &Self, name| settings.named(name).cloned().collect::<BTreeSet<_>>();
         let election = of(self, &ELECTION);
         of(self, &DIVIDES) != of(other, &DIVIDES) || (!election.is_empty() && election == of(other, &ELECTION))

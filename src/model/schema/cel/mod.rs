@@ -19,7 +19,6 @@ use serde_json::Value;
 use self::program::{Program, with_variable};
 use super::model::{Schema, Type};
 use super::parse::text;
-
 use crate::model::fields::FieldPath;
 
 const RESERVED_WORDS: &str = "true false null in as break const continue else for function if import let loop package namespace return var void while";
