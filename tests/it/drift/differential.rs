@@ -95,7 +95,7 @@ const RULES: &str = r#"
     - "!format.byte().validate(self).hasValue()"
     - "!format.date().validate(self).hasValue()"
     - "!format.datetime().validate(self).hasValue()"
-    - "format.named('qualifiedName').value().validate(self) == optional.none()"
+    - "format.named('qualifiedName').value().validate(self).hasValue()"
   - [123e4567e89b12d3a456426614174000, 123E4567-e89b-12d3-a456-426614174000, a.b, a-, a.-, "-", a.io/B_c, a/b/c, aGk=, "2024-02-29", "2024-02-29T01:02:03Z", "",
      aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa.b]
 - - {type: string, format: date-time}
