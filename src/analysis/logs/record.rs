@@ -1,5 +1,6 @@
 //! What one record of an operator's log says, in whichever framework's format.
 
+use super::records::without_colours;
 use crate::model::refusal::{Named, Refusal, Unescaped, masked};
 use crate::model::text::{Pattern, shortened};
 
@@ -269,6 +270,6 @@ impl LogRecord<'_> {
     }
 
     pub(super) fn frame(&self) -> String {
-        shortened(self.text, FRAME)
+        without_colours(&shortened(self.text, FRAME)).into_owned()
     }
 }

@@ -73,7 +73,7 @@ pub fn records(input: impl Read, mut take: impl FnMut(LogRecord<'_>)) -> io::Res
 }
 
 /// Colours cut a field's name from its value. A JSON log has them escaped.
-fn without_colours(line: &str) -> Cow<'_, str> {
+pub(super) fn without_colours(line: &str) -> Cow<'_, str> {
     static COLOUR: Pattern = Pattern::new(r"(?:\x1b|\\u001[bB])\[[0-9;]*[mK]");
     if memchr::memchr2(0x1b, b'\\', line.as_bytes()).is_none() || !COLOUR.is_in(line) {
         return Cow::Borrowed(line);

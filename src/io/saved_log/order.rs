@@ -7,7 +7,7 @@ use tempfile::SpooledTempFile;
 
 use super::envelope::SavedLine;
 use super::too_long;
-use crate::analysis::logs::{LogRecord, LogTime};
+use crate::analysis::logs::{Level, LogRecord, LogTime};
 use crate::model::text::Pattern;
 
 /// More text than this waits in a file that has no name.
@@ -30,7 +30,7 @@ struct LineFacts {
     own: Option<i64>,
     own_has_zone: bool,
     shows_received: bool,
-    is_error: bool,
+    level: Option<Level>,
     is_indented: bool,
     is_partial: bool,
 }
@@ -102,9 +102,14 @@ pub(super) fn is_kept(log: &mut (impl Read + Seek)) -> io::Result<bool> {
 
 /// In a log that is newest first, whether the lines of each record are too.
 fn is_upside_down(lines: &[LineFacts]) -> bool {
-    // A trace follows an error, and it starts at the margin more often than it ends there.
+    let gravity = |line: &LineFacts| match line.level {
+        Some(Level::Error) => 4,
+        Some(Level::Warning) => 2,
+        _ => 0,
+    };
+    // A trace follows an error or a warning, and it starts at the margin more often than it ends there.
     let as_start = |head: &LineFacts, trace: &LineFacts| match (head.own, trace.own) {
-        (Some(_), None) => 2 * i64::from(head.is_error) - i64::from(trace.is_indented),
+        (Some(_), None) => gravity(head) - i64::from(trace.is_indented),
         _ => 0,
     };
     let pairs = lines.iter().zip(lines.iter().skip(1));
@@ -152,7 +157,7 @@ impl LineSpool {
             length: record.text.len().try_into().map_err(io::Error::other)?,
             // A viewer's time with no zone may be that of the admin's desk.
             shows_received: facts.shows_received || !self.has_own_times,
-            is_error: facts.own.is_some() && record.is_error(),
+            level: facts.own.filter(|_| facts.received.is_none()).and_then(|_| record.level()),
             is_indented: record.text.starts_with([' ', '\t']),
             is_partial: line.is_partial,
             ..facts

@@ -40,7 +40,7 @@ fn fluent_bit(time: Timestamp, line: &str) -> String {
         .to_string()
 }
 
-const EXPORTS: [(&str, Exporter); 18] = [
+const EXPORTS: [(&str, Exporter); 19] = [
     ("plain", |lines, _| each(lines, |_, line| line.to_owned())),
     ("kubectl", |lines, zone| each(lines, |time, line| format!("{:.9} {line}", time.display_with_offset(zone)))),
     ("a node's file", |lines, zone| {
@@ -75,6 +75,7 @@ const EXPORTS: [(&str, Exporter); 18] = [
             format!("{:.6} op-1_ops {}", time.display_with_offset(Offset::UTC), fluent_bit(time, line))
         })
     }),
+    ("CloudWatch's export to S3", |lines, _| each(lines, |time, line| format!("{time:.3} {line}"))),
     ("aws logs filter-log-events", |lines, _| {
         let event = |time: Timestamp, line: &str| json!({"timestamp": time.as_millisecond(), "message": line, "ingestionTime": 1});
         lines.chunks(7).map(|page| format!("{:#}\n", json!({"events": rows(page, event), "nextToken": "a"}))).collect()
@@ -128,6 +129,7 @@ fn written(format: usize, steps: &[(i64, &str, usize)], zone: Offset) -> Vec<Tim
             ),
             1 => format!("time=\"{shown}\" level={level} msg={words:?} name={name} namespace=a"),
             2 => format!("{shown}\t{}\t[a/{name}] {words}", level.to_uppercase()),
+            4 => format!("\x1b[31m[{letter} {} Controller]\x1b[0m [a/{name}] {words}", local(time, Offset::UTC)),
             _ => format!("{letter}{} 1 c.go:2] [a/{name}] {words}", time.strftime("%m%d %T%.6f")),
         };
         lines.extend(record.lines().map(|line| (time, line.to_owned())));
@@ -165,7 +167,7 @@ proptest! {
 
     #[test]
     fn order_wrapping_and_zone_do_not_change_the_result(
-        format in 0..4_usize,
+        format in 0..5_usize,
         steps in prop::collection::vec((1..200_i64, prop::sample::select(&["db", "bus"]), 0..3_usize), 2..6),
         zone in zones(),
     ) {
