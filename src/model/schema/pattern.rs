@@ -27,11 +27,15 @@ impl SchemaPattern {
         Self { source, compiled: OnceLock::new() }
     }
 
-    /// `None` if the pattern is one that we cannot compile, or could take too long on this text.
     pub fn matches(&self, text: &str) -> Option<bool> {
+        Some(self.regex_for(text)?.is_match(text))
+    }
+
+    /// `None` if the pattern is one that we cannot compile, or could take too long on this text.
+    pub fn regex_for(&self, text: &str) -> Option<&Regex> {
         let compile = || Some((Regex::new(&from_go(&self.source)).ok()?, places(&self.source)));
         let (regex, places) = self.compiled.get_or_init(compile).as_ref()?;
-        (places.saturating_mul(text.len()) <= MAX_STEPS).then(|| regex.is_match(text))
+        (places.saturating_mul(text.len()) <= MAX_STEPS).then_some(regex)
     }
 }
 

@@ -126,6 +126,14 @@ fn a_rule_that_would_fill_the_memory_is_skipped() {
     }
     assert_eq!(judged("self.replace('a', 'bc').split('c').join('-').size() < 2000", text), (1, 0));
     assert_eq!(judged("self.matches('^([ab]*a[ab]{900}){100}$')", json!("ab".repeat(1 << 19))), (0, 1));
+    assert_eq!(judged("self.find('(a*a{900}){50}b') == ''", json!("a".repeat(60_000))), (0, 1));
+}
+
+#[test]
+fn a_quantity_that_would_overflow_is_skipped() {
+    let rule = "quantity(self).add(quantity('8Ei')).isLessThan(quantity('1m'))";
+    let amounts = ["1Gi", "0.000001n", "1e40", "1e-40"];
+    assert_eq!(amounts.map(|amount| judged(rule, json!(amount))), [(1, 0), (1, 0), (0, 1), (0, 1)]);
 }
 
 #[test]

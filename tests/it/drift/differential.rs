@@ -98,6 +98,12 @@ const RULES: &str = r#"
     - "format.named('qualifiedName').value().validate(self).hasValue()"
   - [123e4567e89b12d3a456426614174000, 123E4567-e89b-12d3-a456-426614174000, a.b, a-, a.-, "-", a.io/B_c, a/b/c, aGk=, "2024-02-29", "2024-02-29T01:02:03Z", "",
      aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa.b]
+- - {type: string, maxLength: 99}
+  - - self.find(r'\d+') == '12'
+    - self.findAll(r'\w+').size() == 2
+    - self.findAll('[0-9]', 2).size() == 2 && self.findAll('[0-9]', -1).size() == 3
+    - isQuantity(self) && quantity(self).isLessThan(quantity('1Gi'))
+  - ["a12 b3", "٣ 12", "12", 1.5G, 500m, "1e3", ""]
 - - {type: string, format: date-time}
   - ["self.getHours() == 23", "self.getHours('+02:00') == 1", "self.getHours('-02:30') == 20", "self.getDate('UTC') == 31", "self.getFullYear() == 2023", "duration('2h').getHours() == self.getMinutes()"]
   - ["2024-01-01T07:02:03+08:00", "2023-12-31T23:02:03Z", "2024-01-01T23:00:00-05:00"]

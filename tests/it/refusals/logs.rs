@@ -38,6 +38,10 @@ fn a_pasted_error_is_read_without_showing_a_secret() {
     let pasted = format!("Failure executing: PATCH at: https://cluster{path}. Message: {}.", refused.message());
     let run = admin.command("why secret/login --logs - -o json").stdin(&pasted).run().exits(1).never_says("aHVudGVyMg");
     assert_eq!(alarms(&run), ["schema-mismatch Secret/login"]);
+
+    admin.write("export.csv", format!("@message\r\n\"{}\"\r\n", pasted.replace('"', "\"\"")));
+    let exported = admin.operand("why secret/login --logs export.csv -o json").exits(1).never_says("aHVudGVyMg");
+    assert_eq!(alarms(&exported), alarms(&run));
 }
 
 #[test]
@@ -46,6 +50,8 @@ fn a_file_that_is_no_log_is_refused_with_the_reason() {
     admin.write("old.log.gz", b"\x1f\x8b\x08\x00");
     admin.write("operator.log", "INFO starting\n");
     admin.operand("why --logs old.log.gz").exits(2).says("cannot read old.log.gz");
+    admin.write("logs.zip", b"PK\x03\x04\x14\0");
+    admin.operand("why --logs logs.zip").exits(2).says("a zip archive");
     admin.operand("why --logs missing.log").exits(2).says("cannot read missing.log");
     admin.operand("why --audit-log operator.log").exits(2).says("no audit events");
     admin.operand("why --logs - --audit-log -").exits(2).says("standard input");

@@ -112,7 +112,11 @@ fn a_migration_never_trims_early_and_can_be_run_again() {
     before_write(&proxy, crd_writer, &[&format!("label crd {} touched=yes", rings.name())]);
     proxy.client.operand(&migrate).exits(2).says("the CRD changed meanwhile");
     assert_eq!(stored(), json!(["v1", "v2"]));
-    admin.operand(&migrate).ok().says("13 of 13");
+    let migrating =
+        json!([{"op": "add", "path": "/status/conditions/-", "value": {"type": "StorageMigrating", "status": "True"}}]);
+    let patch = ["patch", "crd", &rings.name(), "--subresource=status", "--type=json", "-p", &migrating.to_string()];
+    admin.program("kubectl").args(patch).run().ok();
+    admin.operand(&migrate).ok().says("13 of 13").says("A StorageVersionMigration is storing them again");
     assert_eq!(stored(), json!(["v2"]));
 
     rings.define(&admin, "v2", &[("v2", Rings::fields())]);

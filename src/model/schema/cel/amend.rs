@@ -4,7 +4,7 @@ use kube::core::cel::cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue,
 use kube::core::cel::cel::parser::Expression;
 
 use super::budget::{CHARGE, GOES_ON, MAX_CHARGE};
-use super::functions::{IN_ZONE, SAME_ITEMS, TIME_PARTS, UNION, WITHOUT_BUILD};
+use super::functions::{IN_ZONE, SAME_ITEMS, TIME_PARTS, UNION, USUAL_AMOUNT, WITHOUT_BUILD};
 use super::identifiers;
 use crate::model::schema::{ListType, Schema};
 use crate::model::text::Pattern;
@@ -87,6 +87,7 @@ impl<'s> Variables<'s> {
             // These make a list or a number of any length in one step.
             ("range", ..) => return false,
             ("format", Some(text), _) if literal(text).is_none_or(|text| WIDE.is_in(text)) => return false,
+            ("quantity", None, [text]) => *text = self::call(USUAL_AMOUNT, vec![std::mem::take(text)]),
             ("semver", None, [text, ..]) => *text = self::call(WITHOUT_BUILD, vec![std::mem::take(text)]),
             (_, Some(time), _) if is_among(name, TIME_PARTS) => {
                 **time = self::call(IN_ZONE, vec![std::mem::take(time), args.pop().unwrap_or_else(|| string("UTC"))]);

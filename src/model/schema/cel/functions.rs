@@ -7,23 +7,26 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use kube::core::cel::KubeCelExt;
-use kube::core::cel::cel::extractors::This;
+use kube::core::cel::cel::extractors::{Arguments, This};
 use kube::core::cel::cel::objects::OptionalValue;
 use kube::core::cel::cel::{Context, FunctionContext, ResolveResult, Value as Cel, functions};
+use regex::Regex;
 
 use super::{budget, url};
+use crate::model::object::quantity::Quantity;
 use crate::model::schema::format;
 use crate::model::schema::pattern::SchemaPattern;
 use crate::model::text::Pattern;
 
 /// One may take 10 MiB.
-const MAX_PATTERNS: usize = 32;
+const MAX_PATTERNS: usize = 16;
 
 // What an amended rule calls. No rule can spell these.
 pub(super) const SAME_ITEMS: &str = "@same_items";
 pub(super) const UNION: &str = "@union";
 pub(super) const WITHOUT_BUILD: &str = "@without_build";
 pub(super) const IN_ZONE: &str = "@in_zone";
+pub(super) const USUAL_AMOUNT: &str = "@usual_amount";
 
 /// The library reads these in the time's own zone, and ignores the one that is asked for.
 pub(super) const TIME_PARTS: &str =
@@ -32,6 +35,7 @@ const FORMATS: &str = "dns1123Label dns1123Subdomain dns1035Label dns1123LabelPr
     dns1035LabelPrefix qualifiedName labelValue uri uuid byte date datetime";
 
 type CelList = Arc<Vec<Cel>>;
+pub(super) type CelText = This<Arc<String>>;
 
 thread_local! {
     static PATTERNS: RefCell<HashMap<Arc<String>, SchemaPattern>> = RefCell::default();
@@ -47,12 +51,19 @@ pub(super) fn all() -> Context<'static> {
     context.add_function(UNION, union);
     context.add_function(WITHOUT_BUILD, without_build);
     context.add_function(IN_ZONE, in_zone);
+    context.add_function(USUAL_AMOUNT, usual_amount);
     // The library's counts a string's bytes.
     context.add_function("size", |call: &FunctionContext, This(this): This<Cel>| match this {
         Cel::String(text) => Ok(text.chars().count() as i64),
         other => functions::size(call, This(other)),
     });
-    context.add_function("matches", matches);
+    context.add_function("matches", |call: &FunctionContext, This(text): CelText, source: Arc<String>| {
+        search(call, &text, source, |regex| regex.is_match(&text).into())
+    });
+    context.add_function("find", |call: &FunctionContext, This(text): CelText, source: Arc<String>| {
+        search(call, &text, source, |regex| regex.find(&text).map_or("", |found| found.as_str()).into())
+    });
+    context.add_function("findAll", find_all);
     url::add_functions(&mut context);
     // The server has checked the rule's types, so a format can be its name.
     for name in FORMATS.split(' ') {
@@ -61,7 +72,7 @@ pub(super) fn all() -> Context<'static> {
     context.add_function("format.named", |name: Arc<String>| {
         optional(FORMATS.split(' ').find(|known| *known == *name).map(Cel::from))
     });
-    context.add_function("validate", |This(name): This<Arc<String>>, text: Arc<String>| {
+    context.add_function("validate", |This(name): CelText, text: Arc<String>| {
         optional((!has_format(&name, &text)).then(|| vec![format!("is no {name}")].into()))
     });
     context
@@ -98,15 +109,34 @@ fn in_zone(call: &FunctionContext, value: Cel, zone: Arc<String>) -> ResolveResu
     Ok(Cel::Timestamp(time.with_timezone(&offset)))
 }
 
-/// The library's compiles the pattern on every call.
-fn matches(call: &FunctionContext, This(text): This<Arc<String>>, source: Arc<String>) -> ResolveResult {
+/// The library's arithmetic overflows on amounts that are very large or very fine.
+fn usual_amount(call: &FunctionContext, text: Arc<String>) -> ResolveResult {
+    static FINE: Pattern = Pattern::new(r"\.\d{7}|[eE]-\d\d");
+    let is_small = Quantity::parse(&text).is_some_and(|amount| amount.0.abs() < 10_i128.pow(28));
+    if is_small && !FINE.is_in(text.as_str()) { Ok(text.into()) } else { Err(call.error("not a usual quantity")) }
+}
+
+/// The library compiles a pattern on every call, and not in Go's dialect.
+fn search(call: &FunctionContext, text: &str, source: Arc<String>, run: impl FnOnce(&Regex) -> Cel) -> ResolveResult {
     PATTERNS.with_borrow_mut(|patterns| {
         if patterns.len() >= MAX_PATTERNS && !patterns.contains_key(&source) {
             patterns.clear();
         }
         let pattern = patterns.entry(source).or_insert_with_key(|source| SchemaPattern::new(source.to_string()));
-        let answer = if budget::goes_on() { pattern.matches(&text) } else { None };
-        answer.map(Cel::Bool).ok_or_else(|| call.error("not a pattern"))
+        let regex = if budget::goes_on() { pattern.regex_for(text) } else { None };
+        regex.map(run).ok_or_else(|| call.error("not a pattern"))
+    })
+}
+
+fn find_all(call: &FunctionContext, This(text): CelText, Arguments(operands): Arguments) -> ResolveResult {
+    let (source, most) = match operands.as_slice() {
+        [Cel::String(source)] => (source, usize::MAX),
+        [Cel::String(source), Cel::Int(most)] => (source, usize::try_from(*most).unwrap_or(usize::MAX)),
+        _ => return Err(call.error("not a pattern")),
+    };
+    search(call, &text, source.clone(), |regex| {
+        let found = regex.find_iter(&text).take(most).take_while(|_| budget::goes_on());
+        found.map(|found| found.as_str()).collect::<Vec<_>>().into()
     })
 }
 

@@ -7,6 +7,7 @@ use kube::core::cel::cel::extractors::This;
 use kube::core::cel::cel::{Context, FunctionContext, ResolveResult};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use super::functions::CelText;
 use crate::model::text::Pattern;
 
 const ESCAPED: &AsciiSet =
@@ -32,18 +33,19 @@ fn part<'a>(url: &'a str, name: &str) -> &'a str {
 
 /// The server has checked the rule's types, so a URL can be its text.
 pub(super) fn add_functions(context: &mut Context<'_>) {
-    type Url = This<Arc<String>>;
     context.add_function("isURL", |text: Arc<String>| is_valid(&text));
     context.add_function("url", |call: &FunctionContext, text: Arc<String>| -> ResolveResult {
         if is_valid(&text) { Ok(text.into()) } else { Err(call.error("not a URL")) }
     });
-    context.add_function("getScheme", |This(url): Url| part(&url, "scheme").to_ascii_lowercase());
-    context.add_function("getHost", |This(url): Url| part(&url, "host").to_owned());
-    context.add_function("getHostname", |This(url): Url| part(&url, "hostname").trim_matches(['[', ']']).to_owned());
-    context.add_function("getPort", |This(url): Url| part(&url, "port").to_owned());
+    context.add_function("getScheme", |This(url): CelText| part(&url, "scheme").to_ascii_lowercase());
+    context.add_function("getHost", |This(url): CelText| part(&url, "host").to_owned());
     context
-        .add_function("getEscapedPath", |This(url): Url| utf8_percent_encode(part(&url, "path"), ESCAPED).to_string());
-    context.add_function("getQuery", |This(url): Url| -> ResolveResult {
+        .add_function("getHostname", |This(url): CelText| part(&url, "hostname").trim_matches(['[', ']']).to_owned());
+    context.add_function("getPort", |This(url): CelText| part(&url, "port").to_owned());
+    context.add_function("getEscapedPath", |This(url): CelText| {
+        utf8_percent_encode(part(&url, "path"), ESCAPED).to_string()
+    });
+    context.add_function("getQuery", |This(url): CelText| -> ResolveResult {
         let mut query: HashMap<String, Vec<String>> = HashMap::new();
         for (key, value) in form_urlencoded::parse(part(&url, "query").as_bytes()).into_owned() {
             query.entry(key).or_default().push(value);
