@@ -59,7 +59,7 @@ fn an_admin_watches_a_family_sees_its_managers_diff_and_drift_and_fixes_a_field(
 
     let mut ui = shop.admin.ui("-f desired.json");
     ui.has_row(&["Widget", "1 failing", "drift: v1 still stored"]).command(&shop.widgets());
-    ui.has_row(&["shop", "Overloaded", "mint"]).keys(key::ENTER);
+    ui.has_row(&["shop", "Overloaded", "mint"]).wait_for("1 warning").keys(key::ENTER);
     ui.has_row(&["Deployment web"]).has_row(&["✓ Pod web-"]).wait_for("● live").keys(key::TAB);
 
     shop.child(&[&widget], deployment("worker", json!({})));

@@ -21,14 +21,14 @@ pub(super) const GOES_ON: &str = "@goes_on";
 pub(super) const CHARGE: &str = "@charge";
 
 #[derive(Clone, Copy)]
-struct Allowance {
+struct RunBudget {
     until: Instant,
     bytes: usize,
 }
 
 thread_local! {
     /// What is left to the present run, or `None` once it was cut short.
-    static LEFT: Cell<Option<Allowance>> = const { Cell::new(None) };
+    static LEFT: Cell<Option<RunBudget>> = const { Cell::new(None) };
     static TIME: Cell<Duration> = const { Cell::new(MAX_TIME) };
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Overrun {
 /// The result of a run that was cut short means nothing, since `||` and `&&` pass over errors.
 pub(super) fn within<T>(run: impl FnOnce() -> T) -> Result<T, Overrun> {
     let started = Instant::now();
-    LEFT.set(Some(Allowance { until: started + TIME.get(), bytes: MAX_CHARGE }));
+    LEFT.set(Some(RunBudget { until: started + TIME.get(), bytes: MAX_CHARGE }));
     let result = run();
     if LEFT.get().is_some() {
         return Ok(result);
@@ -58,7 +58,7 @@ pub(super) fn goes_on() -> bool {
 pub(super) fn charge(call: &FunctionContext, value: Cel, limit: i64) -> ResolveResult {
     let bytes = weight(&value);
     let left = LEFT.get().filter(|_| bytes as i64 <= limit);
-    LEFT.set(left.and_then(|left| Some(Allowance { bytes: left.bytes.checked_sub(bytes)?, ..left })));
+    LEFT.set(left.and_then(|left| Some(RunBudget { bytes: left.bytes.checked_sub(bytes)?, ..left })));
     if goes_on() { Ok(value) } else { Err(call.error("too costly")) }
 }
 

@@ -24,7 +24,7 @@ static AUTHORITY: LazyLock<Authority> = LazyLock::new(|| {
     for name in ["sha256", "sha512", "expired"] {
         files.write("names", format!("subjectAltName=DNS:{name}.test"));
         openssl(&format!("req -new -nodes -newkey {P521} -subj /CN={name} -keyout {name}.key -out csr"));
-        let terms = if name == "expired" { "-days -1".to_owned() } else { format!("-days 1 -{name}") };
+        let terms = if name == "expired" { "-days 0".to_owned() } else { format!("-days 1 -{name}") };
         openssl(&format!(
             "x509 -req -in csr -CA ca.crt -CAkey ca.key -set_serial 1 -extfile names {terms} -out {name}.crt"
         ));
