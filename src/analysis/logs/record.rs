@@ -19,7 +19,7 @@ static LEVEL: Pattern = Pattern::new(
 static JSON_LEVEL: [Pattern; 3] = [
     Pattern::new(r#""(?:level|severity|levelname|lvl)": ?(?:"(?<keyed>[A-Za-z]+)|(?<level>[1-6])0\b)"#),
     Pattern::new(r#""(?<level>v)": ?\d|"le(?<keyed>v)el": ?\d"#),
-    Pattern::new(r#"^\{"(?:ts|logger)":.*,"(?<level>err)(?:or)?":["{]"#),
+    Pattern::new(r#"^\{"(?:ts|logger)":.*, ?"(?<level>err)(?:or)?": ?["{]"#),
 ];
 
 static KIND: Pattern = Pattern::new(

@@ -14,9 +14,9 @@ use crate::model::object::{items, text};
 use crate::model::text::Pattern;
 
 /// Fields that hold all the rows of an export.
-pub(super) const LISTS: [&str; 5] = ["events", "items", "records", "results", "entries"];
-/// Fields that hold rows further down: Loki's, CloudWatch's subscriptions' and Azure's.
-const GROUPS: [&str; 6] = ["data", "result", "values", "logEvents", "tables", "properties"];
+pub(super) const LISTS: [&str; 6] = ["events", "items", "records", "results", "entries", "hits"];
+/// Fields that hold rows further down: Loki's, CloudWatch's subscriptions', Azure's and Elasticsearch's.
+const GROUPS: [&str; 7] = ["data", "result", "values", "logEvents", "tables", "properties", "_source"];
 /// Fields that hold the line, unless the row has a message beside them.
 const LINES: [&str; 8] = ["@message", "line", "log", "textPayload", "log_s", "LogMessage", "LogEntry", "_raw"];
 /// Fields that hold the line, unless the row is a program's own record.
@@ -85,7 +85,7 @@ pub(super) fn is_wrapped(line: &str) -> Option<bool> {
 }
 
 /// Whether a text is all of a record, and not only its message.
-fn is_whole(text: &str) -> bool {
+pub(super) fn is_whole(text: &str) -> bool {
     text.starts_with("{\"") || LogRecord::of_line(text).own_time(Timestamp::now()).is_some()
 }
 
@@ -99,6 +99,15 @@ pub(super) fn is_column(name: &str) -> bool {
 
 pub(super) fn is_record(row: &ExportRow) -> bool {
     has(row, &OWN)
+}
+
+/// Whether a document is no record and no known envelope, and yet holds a list. As one record it would mix many.
+pub(super) fn is_unknown_export(document: &ExportRow) -> bool {
+    fn holds_list(value: &Value) -> bool {
+        items(value).len() > 1 || value.as_object().is_some_and(|fields| fields.values().any(holds_list))
+    }
+    let is_known = is_record(document) || has(document, &MESSAGES) || !matches!(contents(document), Ok(None));
+    !is_known && document.values().any(holds_list)
 }
 
 /// In any letter case.

@@ -21,7 +21,10 @@ pub(super) enum LogForm {
     Plain,
     /// Each line follows a collector's time, or is inside a collector's JSON.
     Wrapped,
-    Json,
+    /// From this byte on. A prompt or a warning may stand before it.
+    Json {
+        start: usize,
+    },
     /// What `gcloud logging read` prints by default.
     Yaml,
     Csv {
@@ -32,11 +35,20 @@ pub(super) enum LogForm {
 impl LogForm {
     pub fn of(head: &str) -> io::Result<Self> {
         static JSON: Pattern = Pattern::new(r#"^\s*(?:\[\s*[\[\]{"]|\{\s*\n)"#);
-        if head.starts_with("EVENTS\t") {
-            return Err(io::Error::other("it is the text output of `aws logs`: export it with --output json"));
+        static AWS: Pattern =
+            Pattern::new(r"^(?:.*\n){0,4}(?:EVENTS\t|(?:events|results):\r?\n- |\| +(?:Filter|Get)LogEvents )");
+        static BARE_CSV: Pattern = Pattern::new(r#"^"?\d{4}-[\d-]+[T ][\d:.+Z-]+"?[,;][^\d\s]"#);
+        if AWS.is_in(head) {
+            return Err(io::Error::other("it is the text or YAML output of `aws logs`: export it with --output json"));
+        }
+        if BARE_CSV.is_in(head) {
+            return Err(io::Error::other("it is CSV with no header: add a first line such as `time,message`"));
         }
         if JSON.is_in(head) || head.starts_with('{') && head.len() >= HEAD && !head.contains('\n') {
-            return Ok(Self::Json);
+            return Ok(Self::Json { start: 0 });
+        }
+        if let Some(start) = export_start(head) {
+            return Ok(Self::Json { start });
         }
         if head.starts_with("---") && head.contains("\nlogName: ") {
             return Ok(Self::Yaml);
@@ -50,18 +62,30 @@ impl LogForm {
         Ok(if wrapped.len() > plain.len() { Self::Wrapped } else { Self::Plain })
     }
 
-    pub fn each_line(self, input: impl Read, take: LineSink<'_>) -> io::Result<()> {
+    pub fn each_line(self, mut input: impl Read, take: LineSink<'_>) -> io::Result<()> {
         match self {
             Self::Plain => lines(input, |line| take(SavedLine::new(line, None))),
             Self::Wrapped => lines(input, |line| match TimePrefix::of(line) {
                 Some(prefix) => envelope::unwrap_line(prefix.line, 0, take),
                 None => envelope::unwrap_line(SavedLine::new(line, None), 0, take),
             }),
-            Self::Json => json(input, take),
+            Self::Json { start } => {
+                io::copy(&mut input.by_ref().take(start as u64), &mut io::sink())?;
+                json(input, take)
+            }
             Self::Yaml => yaml_entries(input, take),
             Self::Csv { delimiter } => csv_rows(input, delimiter, take),
         }
     }
+}
+
+/// Where an export starts below a few lines that are no log's.
+fn export_start(head: &str) -> Option<usize> {
+    static EXPORT: Pattern = Pattern::new(
+        r#"^(?<remarks>(?:.*\n){1,8}?)(?:\{\s*"(?:events|results|records|entries|took)"\s*:|\[\r?\n\s+\{)"#,
+    );
+    let remarks = EXPORT.first(head)?.get("remarks")?;
+    (!remarks.lines().any(envelope::is_whole)).then_some(remarks.len())
 }
 
 fn lines(input: impl Read, mut take: impl FnMut(&str) -> io::Result<()>) -> io::Result<()> {
@@ -172,6 +196,12 @@ impl<'de> Visitor<'de> for JsonRows<'_> {
                 row.insert(name, fields.next_value()?);
             }
         }
-        if is_list { Ok(()) } else { envelope::unwrap(&row.into(), None, 0, self.0).map_err(A::Error::custom) }
+        if is_list {
+            return Ok(());
+        }
+        if envelope::is_unknown_export(&row) {
+            return Err(A::Error::custom("its form is not known: pass one entry on each line, as `jq -c` gives them"));
+        }
+        envelope::unwrap(&row.into(), None, 0, self.0).map_err(A::Error::custom)
     }
 }

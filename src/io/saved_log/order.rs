@@ -39,6 +39,8 @@ struct LineFacts {
 type LineClock = fn(&LineFacts) -> Option<i64>;
 
 const RECEIVED: LineClock = |line| line.received;
+/// For logs that were joined, of which only some have a collector's times.
+const EITHER: LineClock = |line| line.received.or(line.own);
 const WITH_ZONE: LineClock = |line| line.own.filter(|_| line.own_has_zone);
 const WITHOUT_ZONE: LineClock = |line| line.own.filter(|_| !line.own_has_zone);
 
@@ -67,7 +69,9 @@ fn steps(lines: &[LineFacts], clock: LineClock) -> impl Iterator<Item = i64> {
 
 /// The clock that tells the most, and whether it is the collector's, which every line has.
 fn best_clock(lines: &[LineFacts]) -> (LineClock, bool) {
+    let is_mixed = lines.iter().any(|line| line.received.is_none() && line.own.is_some());
     match [RECEIVED, WITH_ZONE, WITHOUT_ZONE].map(|clock| steps(lines, clock).count()) {
+        [received, ..] if received > 0 && is_mixed => (EITHER, false),
         [received, ..] if received > 0 => (RECEIVED, true),
         [_, with, without] => (if with >= without { WITH_ZONE } else { WITHOUT_ZONE }, false),
     }

@@ -40,7 +40,7 @@ fn fluent_bit(time: Timestamp, line: &str) -> String {
         .to_string()
 }
 
-const EXPORTS: [(&str, Exporter); 19] = [
+const EXPORTS: [(&str, Exporter); 21] = [
     ("plain", |lines, _| each(lines, |_, line| line.to_owned())),
     ("kubectl", |lines, zone| each(lines, |time, line| format!("{:.9} {line}", time.display_with_offset(zone)))),
     ("a node's file", |lines, zone| {
@@ -94,6 +94,14 @@ const EXPORTS: [(&str, Exporter); 19] = [
     ("Logs Insights' JSON", |lines, _| {
         let row = |time, line: &str| json!({"@timestamp": local(time, Offset::UTC), "@message": {"log": line}});
         format!("{:#}", rows(lines, row))
+    }),
+    ("an export below a prompt and a warning", |lines, _| {
+        let event = |time: Timestamp, line: &str| json!({"timestamp": time.as_millisecond(), "message": line});
+        format!("$ aws logs filter-log-events\nDeprecationWarning: old\n{:#}", json!({"events": rows(lines, event)}))
+    }),
+    ("Elasticsearch's answer", |lines, _| {
+        let hit = |time, line: &str| json!({"_id": "a", "_source": {"@timestamp": time, "log": line}});
+        format!("{:#}", json!({"took": 1, "hits": {"total": {"value": 2}, "hits": rows(lines, hit)}}))
     }),
     ("Docker's file", |lines, _| each(lines, |time, line| fluent_bit(time, &format!("{line}\n")))),
     ("Cloud Logging's JSON", |lines, _| format!("{:#}", rows(lines, cloud_logging))),
@@ -201,7 +209,11 @@ proptest! {
 fn two_logs_that_were_joined_in_the_wrong_order_are_sorted() -> io::Result<()> {
     let lines = written(0, &[(1, "db", 2), (60, "db", 2), (60, "db", 1), (60, "db", 1)], Offset::UTC);
     let (plain, (previous, current)) = (EXPORTS[0].1, lines.split_at(2));
-    assert_eq!(gist(plain(&[current, previous].concat(), Offset::UTC))?, gist(plain(&lines, Offset::UTC))?);
+    let stamped = EXPORTS[1].1;
+    for (first, second) in [(plain, plain), (plain, stamped), (stamped, plain)] {
+        let joined = first(current, Offset::UTC) + &second(previous, Offset::UTC);
+        assert_eq!(gist(joined)?, gist(plain(&lines, Offset::UTC))?);
+    }
     Ok(())
 }
 
@@ -251,6 +263,9 @@ fn what_cannot_be_read_is_refused_with_the_cause() -> io::Result<()> {
         (&cut[..cut.len() / 2], "incomplete"),
         (b"{\n \"events\": [{\"message\": \"a\"},", "starts as JSON, but: EOF"),
         (b"{\n \"events\": []}", "has no lines"),
+        (b"{\n \"found\": {\"rows\": [{\"x\": 1}, {\"x\": 2}]}}", "its form is not known"),
+        (b"events:\n- message: a\n", "--output json"),
+        (b"2025-01-01T00:00:00.000Z,started\n", "CSV with no header"),
         (b"time,message\n1,a,b\n", "line 2 has more cells"),
         (b"Verb,RequestUri,StageReceivedTime\nget,/,\"02/01/2025, 10:00:00\"\n", "StageReceivedTime cannot be read"),
     ] {
