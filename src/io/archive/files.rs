@@ -104,6 +104,8 @@ impl Walk<'_> {
 
     fn tar(&mut self, archive: &[String], content: Peeked, layers: usize) -> io::Result<()> {
         let mut tar = tar::Archive::new(BufReader::new(content));
+        // Another archive may follow the end of the first.
+        tar.set_ignore_zeros(true);
         for entry in tar.entries()? {
             let entry = entry?;
             self.allowance.after(entry.size())?;

@@ -119,6 +119,14 @@ fn a_top_key_that_starts_like_a_separator_is_read_back() {
 }
 
 #[test]
+fn kubectls_other_line_breaks_add_no_indentation() {
+    let text = "a:\n  b: |\n    one\u{2028}    two\u{85}    three\n  c: 'x\u{2029}    y'\n  d: x\u{2028}y\n";
+    let wanted = serde_json::json!({"a": {"b": "one\u{2028}two\nthree\n", "c": "x\u{2029}y", "d": "x\u{2028}y"}});
+    assert_eq!(serde_json::from_slice::<Value>(&super::to_json(text.as_bytes(), 1).unwrap().json).unwrap(), wanted);
+    assert_eq!(value(text), Ok(wanted));
+}
+
+#[test]
 fn what_kubectl_prints_takes_the_fast_way() {
     let text = "a:\n- b: one two\n    three\n  c: |\n    x\n\n    y\n  \"80\": {}\n- 'it''s'\nf:d:\n  .: 0644\n  k:{\"e\":1}: é\n";
     assert_eq!(serde_json::from_slice::<Value>(&block::to_json(text).unwrap()).unwrap(), value(text).unwrap());

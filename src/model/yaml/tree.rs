@@ -1,5 +1,6 @@
 //! One YAML document, built from parser events by kubectl's rules for keys, tags, aliases and merges.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use base64::Engine;
@@ -15,6 +16,8 @@ pub const MAX_DEPTH: usize = 127;
 const ALIAS_BYTES_PER_BYTE: usize = 200;
 const MAX_ALIAS_BYTES: usize = 64 << 20;
 const BYTES_PER_NODE: usize = 16;
+/// Stands before a line break that is not in the file. Unicode keeps it free for such uses.
+const ADDED_BREAK: char = '\u{fdd0}';
 
 pub(super) const TEXT_AFTER_END: &str =
     "what follows the end of the document is ignored, since no `---` starts a new one";
@@ -26,6 +29,7 @@ pub(super) fn parse(text: &str, first_line: usize) -> Result<Document, YamlError
 
 /// As [`parse`], for a value that stands within `depth` others.
 pub(super) fn parse_nested(text: &str, first_line: usize, depth: usize) -> Result<Document, YamlError> {
+    let text = &*with_plain_breaks(text);
     let mut options = Options::default();
     options.set_emit_comments(false);
     let mut builder = Builder {
@@ -37,6 +41,23 @@ pub(super) fn parse_nested(text: &str, first_line: usize, depth: usize) -> Resul
         warnings: Vec::new(),
     };
     builder.document(depth)
+}
+
+/// kubectl also ends a line at U+0085, U+2028 and U+2029, and indents what follows. The last two stay in the value.
+fn with_plain_breaks(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let kept = |text: String, end: char| text.replace(&format!("{end}  "), &format!("{end}{ADDED_BREAK}\n  "));
+    ['\u{2028}', '\u{2029}'].into_iter().fold(text.replace("\u{85}  ", "\n  "), kept).into()
+}
+
+/// The parser leaves a line break as it is, folds it to a space, or drops it at the end.
+fn without_added_breaks(value: &str) -> Cow<'_, str> {
+    if !value.contains(ADDED_BREAK) {
+        return value.into();
+    }
+    ["\n", " ", ""].iter().fold(value.to_owned(), |value, end| value.replace(&format!("{ADDED_BREAK}{end}"), "")).into()
 }
 
 #[derive(Clone, Copy)]
@@ -129,7 +150,9 @@ impl<'a> Builder<'a> {
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, YamlError> {
         let anchor = event.anchor_id();
         let value = match event {
-            Event::Scalar { value, style, tag, .. } => self.scalar(&value, style, tag.as_deref())?,
+            Event::Scalar { value, style, tag, .. } => {
+                self.scalar(&without_added_breaks(&value), style, tag.as_deref())?
+            }
             Event::Alias { anchor_id, .. } => self.alias(anchor_id, depth)?,
             Event::SequenceStart { .. } => self.sequence(self.within_limit(depth + 1)?)?,
             Event::MappingStart { .. } => self.mapping(self.within_limit(depth + 1)?)?,

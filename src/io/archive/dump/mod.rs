@@ -114,10 +114,10 @@ impl Dump {
             return Err(io::Error::other(text::NO_OBJECTS));
         } else if layout::lacks_its_start(path) {
             return Err(io::Error::other("sos kept only its end: run sos with --all-logs"));
-        } else if text::starts_with_objects(&head) {
+        } else if text::starts_with_objects(&head.replace('\0', "")) {
             return self.read_objects(path, content);
         } else if !head.contains('\0')
-            && !layout::is_named_as_log(path)
+            && (!layout::is_named_as_log(path) || head.contains("\napiVersion: "))
             && let Some(line) = text::first_object_line(&mut BufReader::new(decoded(content)))?
         {
             let cause = "other text comes before its objects: to have them read, end its name with .yaml";

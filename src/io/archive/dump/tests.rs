@@ -130,7 +130,9 @@ fn archives_open_however_they_are_nested() {
     let inner = zip(&[("dump\\b.yaml.xz", xz(&b)), ("__MACOSX/._b.yaml", vec![0, 5])]);
     let outer = [("a.txt", a.clone()), ("more.zip", inner), ("photo.png", vec![0x89, 0, 0])];
     let joined = [xz(&a), xz(&b)].concat();
-    for bytes in [xz(&tar(&outer)), zip(&outer), zip(&[("x.tgz", gzip(&tar(&outer)))]), gzip(&zip(&outer)), joined] {
+    let two = [gzip(&tar(&[("a.yaml", a)])), gzip(&tar(&[("b.yaml", b)]))].concat();
+    let nested = zip(&[("x.tgz", gzip(&tar(&outer)))]);
+    for bytes in [xz(&tar(&outer)), zip(&outer), nested, gzip(&zip(&outer)), joined, two] {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &bytes).unwrap();
         for archive in [open(&bytes).unwrap(), Archive::open(file.path()).unwrap()] {
@@ -274,6 +276,11 @@ fn a_file_of_any_name_is_read_or_named() {
         ("dump.log", format!("{:#}", list(&[config_map("b", 1)])), "ab", None),
         ("notes.md", long.clone(), "a", Some("notes.md, line 1001")),
         ("all", format!("NAME   READY\n{:#}", json!([config_map("b", 1)])), "a", Some("all, line 4")),
+        ("jq.txt", format!("Maps\n{:#}", list(&[config_map("b", 1)])), "a", Some("jq.txt, line 3")),
+        ("yq.txt", format!("Maps\n{}", yaml::to_string(&json!([config_map("b", 1)]))), "a", Some("yq.txt, line 2")),
+        ("sorted.txt", json!({"items": [config_map("b", 1)]}).to_string(), "ab", None),
+        ("dated.log", format!("Sun Jan 3\n{b}"), "a", Some("dated.log, line 2")),
+        ("wide.txt", b.chars().flat_map(|letter| [letter, '\0']).collect(), "a", Some("wide.txt")),
         ("operator.log", long, "a", None),
         ("audit.log", audit.to_owned(), "a", None),
         ("config/configmaps/shop/templates/map.yaml", b, "a", None),

@@ -4,7 +4,7 @@
 use std::io::{self, BufRead};
 use std::sync::{Arc, LazyLock};
 
-use regex::Regex;
+use regex::{Regex, bytes};
 
 use super::lines::Lines;
 use super::redaction::Redactor;
@@ -55,17 +55,18 @@ pub(super) fn read(input: &mut dyn BufRead, redactor: Redactor, sink: &mut Sink)
 pub(super) fn starts_with_objects(head: &str) -> bool {
     static START: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let remarks = r"(\s|([#$+]|==|---|kubectl |oc |Warning: |Error from server|No resources|[EIW][0-9]{4} ).*\n)*";
-        Regex::new(&format!(r#"^{remarks}((- )?|[\s{{\[]*"?)((apiVersion|kind)"?:|==== START logs)"#)).ok()
+        Regex::new(&format!(r#"^{remarks}((- )?|[\s{{\[]*"?)((apiVersion|kind|items)"?:|==== START logs)"#)).ok()
     });
     START.as_ref().is_some_and(|start| start.is_match(head)) && !head.contains(r#""apiVersion":"audit.k8s.io/"#)
 }
 
 /// The first line that is one of kubectl's output, as YAML or JSON.
 pub(super) fn first_object_line(input: &mut dyn BufRead) -> io::Result<Option<usize>> {
-    const STARTS: [&str; 3] = ["apiVersion: ", "    \"apiVersion\": ", "{\"apiVersion\":"];
+    static KEY: LazyLock<Option<bytes::Regex>> =
+        LazyLock::new(|| bytes::Regex::new(r#"^(\s*(- )?apiVersion: |(\s*|[{\[].*)"apiVersion":)"#).ok());
     let mut lines = Lines::new(input, Redactor::Any)?;
     while !lines.text().is_empty() {
-        if lines.is_at_start && STARTS.iter().any(|start| lines.text().starts_with(start.as_bytes())) {
+        if lines.is_at_start && KEY.as_ref().is_some_and(|key| key.is_match(lines.text())) {
             return Ok(Some(lines.number));
         }
         lines.end_piece();
