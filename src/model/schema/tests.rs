@@ -130,6 +130,24 @@ fn a_rule_that_would_fill_the_memory_is_skipped() {
 }
 
 #[test]
+fn a_rule_that_the_library_reads_otherwise_than_the_server_is_skipped() {
+    for (rule, given) in [
+        ("quantity(self).isInteger()", "1.5Gi"),
+        ("self.split('').size() == 2", "ab"),
+        ("url(self) == url('http://a/')", "HTTP://a/"),
+        ("url(self).getEscapedPath() == '/a/b%20c'", "/a%2fb c"),
+    ] {
+        assert_eq!(judged(rule, json!(given)), (0, 1), "{rule}");
+    }
+    for rule in ["self in [[1, 2]]", "[self] == [[1, 2]]", "(true ? self : []) == [1, 2]"] {
+        let set = json!({"type": "array", "items": {"type": "integer"}, "x-kubernetes-list-type": "set",
+            "x-kubernetes-validations": [{"rule": rule}]});
+        let verdict = schema(&set.to_string()).check(json!({"a": [2, 1]}));
+        assert_eq!((verdict.violations.len(), verdict.skipped.len()), (0, 1), "{rule}");
+    }
+}
+
+#[test]
 fn a_quantity_that_would_overflow_is_skipped() {
     let rule = "quantity(self).add(quantity('8Ei')).isLessThan(quantity('1m'))";
     let amounts = ["1Gi", "0.000001n", "1e40", "1e-40"];

@@ -34,7 +34,7 @@ impl<'s> Variables<'s> {
     fn amend(&mut self, expression: &mut Expression, depth: u16) -> bool {
         let Some(left) = depth.checked_sub(1) else { return false };
         match &mut expression.expr {
-            Expr::Call(call) => self.follow_list_types(call) && self.amend_call(call, left),
+            Expr::Call(call) => !self.differs(call) && self.follow_list_types(call) && self.amend_call(call, left),
             Expr::Select(select) => {
                 if !self.amend(&mut select.operand, left) {
                     return false;
@@ -126,6 +126,31 @@ impl<'s> Variables<'s> {
         let limit = node(Expr::Literal(LiteralValue::Int((limit as i64).into())));
         *operand = call(CHARGE, vec![std::mem::take(operand), limit]);
         fits
+    }
+
+    /// Whether the library's answer may not be the server's, in a way that is too rare to mend.
+    fn differs(&self, call: &CallExpr) -> bool {
+        let is_url = |side: &Expression| matches!(&side.expr, Expr::Call(call) if call.func_name == "url");
+        match (call.func_name.as_str(), call.args.as_slice()) {
+            ("isInteger" | "asInteger", _) => true,
+            ("split", [separator, ..]) => literal(separator) == Some(""),
+            ("string", [value]) => self.schema_of(value).is_some_and(|its| its.format.as_deref() == Some("duration")),
+            (operators::EQUALS | operators::NOT_EQUALS, [left, _]) => {
+                is_url(left) || self.schema_of(left).is_none() && self.may_be_unordered(left)
+            }
+            (operators::IN, [left, _]) => self.may_be_unordered(left),
+            _ => false,
+        }
+    }
+
+    fn may_be_unordered(&self, expression: &Expression) -> bool {
+        let is_unordered = |schema: &Schema| schema.list_type != ListType::Atomic || has_unordered_part(schema);
+        let any = |parts: &[Expression]| parts.iter().any(|part| self.schema_of(part).is_some_and(is_unordered));
+        match &expression.expr {
+            Expr::List(list) => any(&list.elements),
+            Expr::Call(call) if call.func_name == operators::CONDITIONAL => any(&call.args),
+            _ => self.schema_of(expression).is_some_and(is_unordered),
+        }
     }
 
     /// On the left of `==` or `+`, the server takes a list of type set or map as one that has no order.

@@ -42,8 +42,11 @@ pub(super) fn add_functions(context: &mut Context<'_>) {
     context
         .add_function("getHostname", |This(url): CelText| part(&url, "hostname").trim_matches(['[', ']']).to_owned());
     context.add_function("getPort", |This(url): CelText| part(&url, "port").to_owned());
-    context.add_function("getEscapedPath", |This(url): CelText| {
-        utf8_percent_encode(part(&url, "path"), ESCAPED).to_string()
+    context.add_function("getEscapedPath", |call: &FunctionContext, This(url): CelText| -> ResolveResult {
+        let path = part(&url, "path");
+        let escaped = utf8_percent_encode(path, ESCAPED).to_string();
+        // Go escapes such a path anew, from its decoded form.
+        if escaped != path && path.contains('%') { Err(call.error("partly escaped")) } else { Ok(escaped.into()) }
     });
     context.add_function("getQuery", |This(url): CelText| -> ResolveResult {
         let mut query: HashMap<String, Vec<String>> = HashMap::new();
