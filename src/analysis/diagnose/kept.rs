@@ -25,6 +25,8 @@ pub struct KeptReport {
     wide: Arc<Vec<Finding>>,
     /// The namespaces of operators, and those that a family or a cause reaches out of.
     tied: Arc<HashSet<Name>>,
+    /// With no alarm: the namespaces that the summary may speak of.
+    told: BTreeSet<Name>,
     checkpoint: Checkpoint,
 }
 
@@ -38,8 +40,10 @@ impl KeptReport {
         tied.extend(wide.iter().flat_map(|cause| namespaces(context, cause)));
         tied.extend(reaching_out(context));
         let wide = chain::merged(context, wide).into();
-        let report = report_of(context, chain::ranked(context, chain::merged(context, causes))).into();
-        Some(Self { report, local, wide, tied: tied.into(), checkpoint: view.checkpoint() })
+        let report = report_of(context, chain::ranked(context, chain::merged(context, causes)));
+        let is_open = matches!(report.verdict, Verdict::UnderWay | Verdict::Unknown);
+        let told = if is_open { verdict::stirring(context, &report) } else { BTreeSet::new() };
+        Some(Self { report: report.into(), local, wide, tied: tied.into(), told, checkpoint: view.checkpoint() })
     }
 
     /// With what has changed since. None if that takes a whole survey.
@@ -84,17 +88,21 @@ impl KeptReport {
             .extend(proven.filter(|key| key.namespace.as_ref().is_none_or(|at| !changed.contains(at))).cloned());
         let (unchecked, operators) = (old.unchecked.clone(), old.operators.clone());
         let mut report = Report { findings, outages, unchecked, operators, checked: old.checked, ..Report::default() };
-        (report.verdict, report.summary) = match (old.verdict, verdict::of(context, &report)) {
-            (_, failing @ (Verdict::Failing, _)) => failing,
+        let (stirring, is_outdated) = (verdict::stirring(context, &report), !self.told.is_disjoint(changed));
+        let told;
+        ((report.verdict, report.summary), told) = match (old.verdict, verdict::of(context, &report)) {
+            (_, failing @ (Verdict::Failing, _)) => (failing, BTreeSet::new()),
             // Whatever else is unfinished was not told while there was an alarm.
             (Verdict::Failing, _) => return None,
-            (Verdict::Settled, part) => part,
-            (verdict, _) => (verdict, old.summary.clone()),
+            (Verdict::Settled, part) => (part, changed.clone()),
+            (_, part) if !stirring.is_empty() && (is_outdated || self.told.is_empty()) => (part, stirring),
+            _ if is_outdated => return None,
+            (verdict, _) => ((verdict, old.summary.clone()), self.told.clone()),
         };
         // What is too recent to be judged stays among the changes.
         report.provisional = context.is_provisional.get();
         let checkpoint = if report.provisional { self.checkpoint.clone() } else { context.view.checkpoint() };
-        Some(Self { report: report.into(), local, checkpoint, wide: self.wide.clone(), tied: self.tied.clone() })
+        Some(Self { report: report.into(), local, told, checkpoint, wide: self.wide.clone(), tied: self.tied.clone() })
     }
 }
 
@@ -105,7 +113,7 @@ fn is_news((old, new): &OldAndNew) -> bool {
     let is_alike = summary(old) == summary(new)
         && (&old.health, &old.owners, &old.finalizers) == (&new.health, &new.owners, &new.finalizers)
         && old.labels().eq(new.labels())
-        && old.annotation_keys().eq(new.annotation_keys());
+        && old.has_annotations_like(new);
     // Without a generation, nothing tells that the content is the same.
     !is_alike || (new.generation.is_none() && !SELF_RENEWING.contains(&&*new.kind().kind))
 }

@@ -1,5 +1,6 @@
 //! The answer in a word. No fault is not enough for `settled`: that needs proof.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use crate::analysis::diagnose::faults::{paused, reported_failure};
 use crate::analysis::diagnose::trail::unmet;
 use crate::analysis::diagnose::{Context, REACTION, Report, Scope, facts, words};
 use crate::analysis::finding::{Finding, Goal, Severity, listed};
-use crate::model::object::{Condition, Object, PodProblem, State};
+use crate::model::object::{Condition, Name, Object, ObjectKey, PodProblem, State};
 use crate::model::text::count;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -75,7 +76,7 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
     }
     let doubt = if !report.outages.is_empty() {
         Some("an operator does not seem to run".to_owned())
-    } else if let Some(doubt) = unsettling(context, report) {
+    } else if let Some((_, doubt)) = unsettling(context, report) {
         Some(doubt)
     } else if !report.unchecked.is_empty() {
         Some("not everything could be checked".to_owned())
@@ -87,6 +88,17 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
     match doubt {
         Some(doubt) => (Verdict::Unknown, format!("{no_fault}, but {doubt}.")),
         None => (Verdict::Settled, format!("{no_fault}.")),
+    }
+}
+
+/// The namespaces of what is unfinished or paused. With no alarm, the summary speaks of one of them first.
+pub(super) fn stirring(context: &Context, report: &Report) -> BTreeSet<Name> {
+    let unfinished = context.objects.iter().filter(|object| is_unfinished(context, object));
+    let namespaces: BTreeSet<_> = unfinished.filter_map(|object| object.key.namespace.clone()).collect();
+    if namespaces.is_empty() {
+        unsettling(context, report).and_then(|(key, _)| key.namespace).into_iter().collect()
+    } else {
+        namespaces
     }
 }
 
@@ -120,7 +132,7 @@ fn reason(object: &Object) -> String {
 }
 
 /// What is no alarm, and still speaks against health: a pause, or an error that goes on.
-fn unsettling(context: &Context, report: &Report) -> Option<String> {
+fn unsettling(context: &Context, report: &Report) -> Option<(ObjectKey, String)> {
     let is_about_work = |finding: &&Finding| finding.blocks.iter().any(|goal| matches!(goal, Goal::Reconcile(_)));
     if let Some(note) = report
         .findings
@@ -129,7 +141,7 @@ fn unsettling(context: &Context, report: &Report) -> Option<String> {
         .find(is_about_work)
     {
         let is = if note.code == paused::CODE { "is paused" } else { "has an error, or a change that waits" };
-        return Some(format!("{} {is}", note.object.key().short()));
+        return Some((note.object.key(), format!("{} {is}", note.object.key().short())));
     }
     context.resources().find_map(|resource| {
         let warnings = errors::warnings(context, resource);
@@ -137,7 +149,8 @@ fn unsettling(context: &Context, report: &Report) -> Option<String> {
         else {
             return None;
         };
-        Some(format!("{} keeps getting the warning {}", resource.key.short(), words::quoted(reason)))
+        let doubt = format!("{} keeps getting the warning {}", resource.key.short(), words::quoted(reason));
+        Some((resource.key.clone(), doubt))
     })
 }
 

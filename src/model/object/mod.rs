@@ -145,6 +145,11 @@ impl Object {
         self.annotations.iter().map(|(key, _)| &**key)
     }
 
+    /// Long values are not compared.
+    pub fn has_annotations_like(&self, other: &Self) -> bool {
+        self.annotations == other.annotations
+    }
+
     pub fn annotation(&self, key: &str) -> Option<Cow<'_, str>> {
         match self.annotations.iter().find(|(name, _)| &**name == key)? {
             (_, Some(short)) => Some(Cow::Borrowed(short)),

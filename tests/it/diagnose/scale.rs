@@ -101,6 +101,26 @@ fn a_change_is_judged_within_its_namespace_and_comes_to_what_a_whole_survey_does
     assert!(updated(&scene, &kept).is_none(), "its family reaches out of the namespace");
 }
 
+#[test]
+fn a_pause_and_its_end_change_the_kept_summary_at_once() {
+    let tenant = |n: usize, paused: &str| {
+        let mut kafka = thing(&format!("n{n}"), "k", "", json!({}));
+        (kafka["apiVersion"], kafka["kind"]) = ("kafka.strimzi.io/v1".into(), "Kafka".into());
+        kafka["metadata"]["annotations"] = json!({"strimzi.io/pause-reconciliation": paused});
+        kafka
+    };
+    let mut scene = Scene::new(&(0..4).map(|n| tenant(n, "false")).collect::<Vec<_>>());
+    let whole = |scene: &Scene| KeptReport::whole(&scene.store.view(scene.now), &EVERYWHERE(), &scene.inputs).unwrap();
+    let mut kept = whole(&scene);
+    for paused in ["true", "false"] {
+        scene.change(1000, &tenant(2, paused));
+        let updated = kept.updated(&scene.store.view(scene.now), &EVERYWHERE(), &scene.inputs);
+        kept = updated.unwrap_or_else(|| whole(&scene));
+        assert_eq!(kept.report.summary, whole(&scene).report.summary);
+        assert_eq!(kept.report.summary.contains("is paused"), paused == "true", "{}", kept.report.summary);
+    }
+}
+
 /// In each namespace, one resource lacks its Secret, and the Pod of another has a Secret and crashes.
 #[test]
 fn requests_do_not_grow_with_the_number_of_failures() {
