@@ -30,7 +30,14 @@ def then(text):
 
 def in_queue(step):
     """What waits in a queue is no alarm in the overview, so its Why is opened."""
-    return steps(then("Enter list"), lambda screen: screen.press("Enter"), then("job-render"), lambda screen: screen.press("Enter"), step)
+    def open_workload(screen):
+        screen.wait("Enter list")
+        screen.press(":")
+        screen.type("workloads")
+        screen.wait("job-render")
+        screen.press("Enter")
+
+    return steps(open_workload, step)
 
 
 def leave(*command):
