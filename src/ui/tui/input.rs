@@ -84,7 +84,7 @@ impl App {
         if !matches!(answer, MenuResult::Open) {
             self.overlay = None;
         }
-        if let MenuResult::Chosen(request) = answer { request } else { ScreenRequest::Nothing }
+        if let MenuResult::Chosen(request) = answer { *request } else { ScreenRequest::Nothing }
     }
 
     fn act(&mut self, action: Action) -> ScreenRequest {

@@ -33,7 +33,7 @@ pub(super) struct Menu {
 pub(super) enum MenuResult {
     Open,
     Cancelled,
-    Chosen(ScreenRequest),
+    Chosen(Box<ScreenRequest>),
 }
 
 impl Menu {
@@ -145,9 +145,9 @@ impl Menu {
         let typed = self.prompt.text().trim();
         let is_meant = self.picked || !typed.is_empty() || self.command.as_deref() != Some("");
         match (self.choice().filter(|_| is_meant), &self.command) {
-            (Some(choice), _) => MenuResult::Chosen(choice.request.clone()),
+            (Some(choice), _) => MenuResult::Chosen(choice.request.clone().into()),
             (None, Some(command)) if !typed.is_empty() => {
-                MenuResult::Chosen(ScreenRequest::Command(format!("{command}{typed}")))
+                MenuResult::Chosen(ScreenRequest::Command(format!("{command}{typed}")).into())
             }
             _ => MenuResult::Cancelled,
         }

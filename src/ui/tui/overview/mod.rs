@@ -165,7 +165,8 @@ impl Screen for Overview {
         self.outdated = true;
         match output {
             Output::Overview(summaries) => {
-                if self.summaries.replace(summaries).is_none() {
+                let is_first = self.summaries.replace(summaries).is_none();
+                if is_first {
                     return ScreenRequest::Outdate(&[Worker::Findings]);
                 }
             }
