@@ -103,7 +103,7 @@ RECOVERIES = {
         "flavor-missing": flavor,
         "larger-than-quota": in_queue(edit("ClusterQueue", 'nominalQuota: "4"', 'nominalQuota: "8"')),
         "resource-not-covered": in_queue(edit("ClusterQueue", r'( *)- cpu\n(.*\n)( *)(- name: cpu\n *nominal)',
-                                              r'\1- cpu\n\1- memory\n\2\3- {name: memory, nominalQuota: 8Gi}\n\3\4')),
+                                              r'\1- memory\n\1- cpu\n\2\3- {name: memory, nominalQuota: 8Gi}\n\3\4')),
         "queue-left-on-hold": edit("ClusterQueue", "stopPolicy: Hold", "stopPolicy: None"),
         "namespace-not-selected": in_queue(edit("ClusterQueue", r"namespaceSelector:\n *matchLabels:\n *tier: research", "namespaceSelector: {}")),
         "flavor-fits-no-node": leave("kubectl", "label", "node", "node-1", "pool=spot-2023"),
