@@ -32,9 +32,16 @@ def create(lab, **spec):
     lab.edit("StatefulSet/bus-server", lambda thing: thing["metadata"]["annotations"].pop("rabbitmq.com/createdAt"))
 
 
+def look_again(lab, endpoints):
+    """The operator reads EndpointSlices, and does not watch them. A change to a child wakes it once they are as wanted."""
+    lab.wait("EndpointSlice", rf'^(?=.*"ready":{endpoints}).*"kubernetes.io/service-name":"bus"')
+    lab.edit("ServiceAccount/bus-server", lambda thing: thing["metadata"].setdefault("annotations", {}).update({"lab/endpoints": endpoints}))
+
+
 def settle(lab, replicas=1):
     lab.finish_start()
     lab.wait("StatefulSet", f'"readyReplicas":{replicas}')
+    look_again(lab, "true")
     lab.wait("RabbitmqCluster", '"True","type":"AllReplicasReady".*"True","type":"ClusterAvailable".*"True","type":"ReconcileSuccess"')
 
 
@@ -126,6 +133,7 @@ def broker_crashes(lab):
                    "Crash dump is being written to: erl_crash.dump...done")
     cluster(lab, image="rabbitmq:4.2.0-management")
     lab.wait("Pod", "CrashLoopBackOff")
+    look_again(lab, "false")
     lab.wait("RabbitmqCluster", "NoEndpointsAvailable")
 
 
