@@ -1,5 +1,7 @@
 """The RabbitMQ cluster operator, on controller-runtime. It makes a StatefulSet with claims."""
 
+import time
+
 from stage import fault
 
 VERSIONS = "2.17.2", "2.18.0"
@@ -119,6 +121,8 @@ def out_of_memory(lab):
     cluster(lab, replicas=3, resources={"limits": {"memory": "128Mi"}, "requests": {"memory": "128Mi"}})
     lab.wait("Pod", "OOMKilled")
     lab.wait("RabbitmqCluster", "NotAllPodsReady")
+    time.sleep(3)  # The limit is in the configuration too, so the operator may replace the Pod once more.
+    lab.wait("Pod", "OOMKilled")
 
 
 @fault(story="After an update to RabbitMQ 4.2, the node keeps restarting.",
