@@ -124,6 +124,7 @@ fn kubectls_other_line_breaks_add_no_indentation() {
     let wanted = serde_json::json!({"a": {"b": "one\u{2028}two\nthree\n", "c": "x\u{2029}y", "d": "x\u{2028}y"}});
     assert_eq!(serde_json::from_slice::<Value>(&super::to_json(text.as_bytes(), 1).unwrap().json).unwrap(), wanted);
     assert_eq!(value(text), Ok(wanted));
+    assert_eq!(value("a\u{fdd0} b"), Ok("a\u{fdd0} b".into()), "our own mark is text in a file");
 }
 
 #[test]

@@ -16,6 +16,7 @@ pub const MAX_DEPTH: usize = 127;
 const ALIAS_BYTES_PER_BYTE: usize = 200;
 const MAX_ALIAS_BYTES: usize = 64 << 20;
 const BYTES_PER_NODE: usize = 16;
+const KEPT_BREAKS: [char; 2] = ['\u{2028}', '\u{2029}'];
 /// Stands before a line break that is not in the file. Unicode keeps it free for such uses.
 const ADDED_BREAK: char = '\u{fdd0}';
 
@@ -45,11 +46,11 @@ pub(super) fn parse_nested(text: &str, first_line: usize, depth: usize) -> Resul
 
 /// kubectl also ends a line at U+0085, U+2028 and U+2029, and indents what follows. The last two stay in the value.
 fn with_plain_breaks(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() {
+    if text.is_ascii() || !text.contains(['\u{85}', '\u{2028}', '\u{2029}']) {
         return text.into();
     }
     let kept = |text: String, end: char| text.replace(&format!("{end}  "), &format!("{end}{ADDED_BREAK}\n  "));
-    ['\u{2028}', '\u{2029}'].into_iter().fold(text.replace("\u{85}  ", "\n  "), kept).into()
+    KEPT_BREAKS.into_iter().fold(text.replace("\u{85}  ", "\n  "), kept).into()
 }
 
 /// The parser leaves a line break as it is, folds it to a space, or drops it at the end.
@@ -57,7 +58,12 @@ fn without_added_breaks(value: &str) -> Cow<'_, str> {
     if !value.contains(ADDED_BREAK) {
         return value.into();
     }
-    ["\n", " ", ""].iter().fold(value.to_owned(), |value, end| value.replace(&format!("{ADDED_BREAK}{end}"), "")).into()
+    let forms = KEPT_BREAKS.into_iter().flat_map(|kept| ["\n", " ", ""].map(|end| (kept, end)));
+    forms
+        .fold(value.to_owned(), |value, (kept, end)| {
+            value.replace(&format!("{kept}{ADDED_BREAK}{end}"), &kept.to_string())
+        })
+        .into()
 }
 
 #[derive(Clone, Copy)]
