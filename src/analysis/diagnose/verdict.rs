@@ -159,8 +159,7 @@ fn last_progress(context: &Context, object: &Arc<Object>) -> Option<Timestamp> {
     if object.health.state == State::Failed && object.status().states_failure() {
         return None;
     }
-    let own = facts::near_below(context, &object.key).filter(|member| member.link.is_descent());
-    let objects = [object].into_iter().chain(own.filter_map(|member| member.lookup.object()));
+    let objects = [object].into_iter().chain(facts::near_descendants(context, &object.key));
     let times = objects.map(|one| {
         let event = context.events.about(one).filter(|event| !event.warning).filter_map(|event| event.first).max();
         let flipped = Condition::all(&context.value(one)["status"]).filter_map(Condition::since).max();

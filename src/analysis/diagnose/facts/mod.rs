@@ -113,3 +113,8 @@ pub fn near_below<'c>(context: &'c Context, key: &ObjectKey) -> impl Iterator<It
     let is_top = context.family_of(key).is_some_and(|family| family.root() == key);
     context.within(key, if is_top { usize::MAX } else { NEAR_LEVELS })
 }
+
+/// The objects among [`near_below`] that are its own, and not only needed by it.
+pub fn near_descendants<'c>(context: &'c Context, key: &ObjectKey) -> impl Iterator<Item = &'c Arc<Object>> + use<'c> {
+    near_below(context, key).filter(|member| member.link.is_descent()).filter_map(|member| member.lookup.object())
+}

@@ -118,11 +118,7 @@ fn capped(context: &Context, resource: &Object) -> Option<Finding> {
 
 /// A container reads a variable, or a file that is mounted by its `subPath`, only when it starts.
 fn stale_settings(context: &Context, resource: &Object) -> Option<Finding> {
-    let own = || {
-        facts::near_below(context, &resource.key)
-            .filter(|member| member.link.is_descent())
-            .filter_map(|member| member.lookup.object())
-    };
+    let own = || facts::near_descendants(context, &resource.key);
     let mut settings = own().filter(|member| member.kind().is("", "ConfigMap")).peekable();
     if resource.generation <= Some(1) || settings.peek().is_none() {
         return None;

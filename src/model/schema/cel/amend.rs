@@ -144,7 +144,6 @@ impl<'s> Variables<'s> {
     }
 
     fn may_be_unordered(&self, expression: &Expression) -> bool {
-        let is_unordered = |schema: &Schema| schema.list_type != ListType::Atomic || has_unordered_part(schema);
         let any = |parts: &[Expression]| parts.iter().any(|part| self.schema_of(part).is_some_and(is_unordered));
         match &expression.expr {
             Expr::List(list) => any(&list.elements),
@@ -201,7 +200,12 @@ impl<'s> Variables<'s> {
 
 fn has_unordered_part(schema: &Schema) -> bool {
     let mut parts = schema.properties.values().chain(&schema.additional).chain(&schema.items);
-    parts.any(|part| part.list_type != ListType::Atomic || has_unordered_part(part))
+    parts.any(|part| is_unordered(part))
+}
+
+/// Whether it is a set or a map list, or holds one.
+fn is_unordered(schema: &Schema) -> bool {
+    schema.list_type != ListType::Atomic || has_unordered_part(schema)
 }
 
 /// Whether an amended expression selects through `?`.
