@@ -54,7 +54,11 @@ fn only_what_a_controller_makes_again_is_replaced() {
     let pod = appears(&admin, "pod db-0");
     repair(&admin, "replace sts/db --force").exits(2).says("no controller");
     repair(&admin, "replace pod/db-0").ok().says("emptyDir");
-    assert_ne!(appears(&admin, "pod db-0")["metadata"]["uid"], pod["metadata"]["uid"]);
+    // A Pod on a Node stays until its kubelet has ended it.
+    eventually("a new Pod has its name", || {
+        let uid = admin.kubectl("get pod db-0 -o jsonpath={.metadata.uid}");
+        uid.code == 0 && pod["metadata"]["uid"] != uid.stdout.trim()
+    });
     let desk = Desk::of(&admin);
     let late = desk.runtime.block_on(desk.writer.preview(Intent::Repair(Repair::Replace { object: shown(&pod) })));
     assert!(late.err().unwrap().message.contains("another object has its name"));
