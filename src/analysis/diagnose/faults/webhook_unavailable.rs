@@ -7,7 +7,7 @@ use crate::analysis::diagnose::evidence::{Judgement, RefusedWrite, probe};
 use crate::analysis::diagnose::facts::webhooks;
 use crate::analysis::diagnose::facts::webhooks::Webhook;
 use crate::analysis::diagnose::faults::{Manual, Rule};
-use crate::analysis::diagnose::{Context, Scope, facts, words};
+use crate::analysis::diagnose::{Context, facts, words};
 use crate::analysis::finding::{Certainty, Code, Evidence, Finding, Goal, Identity, ReadFrom, Severity};
 use crate::analysis::store::Gap;
 use crate::model::object::{GroupKind, Object, ObjectRef};
@@ -97,7 +97,7 @@ fn foresee(context: &Context) -> Vec<Finding> {
     let kinds: BTreeSet<_> = members.iter().map(|object| object.kind()).collect();
     // A bad certificate or a firewall shows only in a call, which is made for what was asked about or is in trouble.
     let is_suspect = |object: &&Arc<Object>| {
-        matches!(context.scope, Scope::Resource(asked) if *asked == object.key)
+        context.scope.target() == Some(&object.key)
             || context.resource_of(&object.key).is_some_and(|resource| resource.health.is_troubled())
     };
     let suspects: Vec<_> =
