@@ -43,6 +43,12 @@ pub(super) fn of(context: &Context, report: &Report) -> (Verdict, String) {
     }
     let no_fault = format!("No fault found in {}", count(report.checked, "object"));
     let is_release = matches!(context.scope, Scope::Release { .. });
+    let present = report.findings.iter().filter(|finding| finding.is_already_so).count();
+    if present > 0 {
+        let but = if report.unchecked.is_empty() { "" } else { ", and not everything could be checked" };
+        let faults = count(present, "fault");
+        return (Verdict::Unknown, format!("No new fault found, but the cluster has {faults} already{but}."));
+    }
     let unfinished: Vec<_> = context.objects.iter().filter(|object| is_unfinished(context, object)).collect();
     let mut moving = unfinished.iter().filter_map(|object| Some((object, last_progress(context, object)?)));
     if let Some((object, last)) = moving.next() {

@@ -117,6 +117,9 @@ pub struct Finding {
     /// It tells that something is not ready, and not why.
     #[serde(skip)]
     pub is_symptom: bool,
+    /// It would be an alarm, but the release that was asked about does not cause it.
+    #[serde(skip)]
+    pub is_already_so: bool,
     /// What is still to be done once its cause is mended. That cause's next step ends with this.
     #[serde(skip)]
     pub afterwards: Option<String>,
@@ -158,6 +161,7 @@ impl Finding {
             fix: None,
             ways: Vec::new(),
             is_symptom: false,
+            is_already_so: false,
             afterwards: None,
             identity: None,
             since: None,

@@ -160,6 +160,7 @@ fn what_is_wrong_already_does_not_stop_a_release() {
             .exits(0)
             .says("Already so, without the release: The installed CRD does not accept");
     }
+    run("why", &cluster, &release).says("Unknown. No new fault found, but the cluster has 1 fault already");
     run("why pool/r", &cluster, &release).exits(1);
 }
 

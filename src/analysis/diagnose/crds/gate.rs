@@ -9,6 +9,7 @@ use crate::analysis::finding::{Finding, Goal, ReadFrom, Severity};
 pub fn weigh(manifests: &Manifests, finding: &mut Finding) {
     if finding.is_alarm() && !finding.chain().any(|(_, link)| is_foreseen(manifests, link)) {
         finding.summary.insert_str(0, "Already so, without the release: ");
+        finding.is_already_so = true;
         lower(finding);
     }
 }
