@@ -27,7 +27,7 @@ use context::Context;
 pub use evidence::Dismissed;
 use jiff::SignedDuration;
 pub use kept::KeptReport;
-pub use outages::Outages;
+pub use outages::{Outages, outage_in};
 use serde::Serialize;
 pub use story::{cast, story};
 pub use verdict::Verdict;

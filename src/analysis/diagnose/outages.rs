@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::analysis::diagnose::faults::operator_down;
 use crate::analysis::diagnose::operator::OperatorSearch;
 use crate::analysis::diagnose::trail::unmet;
-use crate::analysis::diagnose::{Context, verdict};
+use crate::analysis::diagnose::{Context, Report, verdict};
 use crate::analysis::family::Member;
 use crate::analysis::finding::{Finding, Goal, Identity};
 use crate::analysis::store::Gap;
@@ -85,12 +85,26 @@ impl Outages {
     }
 }
 
+impl Report {
+    /// The finding which says that this object, or its operator, is down or may be.
+    pub fn outage_of(&self, key: &ObjectKey) -> Option<&Finding> {
+        let place = self.outages.about(key).or_else(|| *self.outages.doubted.get(&key.kind)?)?;
+        outage_in(self.findings.get(place)?)
+    }
+}
+
+/// The finding itself, or the one among its effects, that says that an operator is down.
+pub fn outage_in(cause: &Finding) -> Option<&Finding> {
+    cause.chain().map(|(_, finding)| finding).find(|finding| finding.code == operator_down::CODE)
+}
+
 /// The resources that deserve a tick: they are ready, and neither their CRD nor anything at or below them is
 /// at fault, held up or unfinished.
 fn proven(context: &Context, findings: &[Finding]) -> HashSet<ObjectKey> {
     let holds_up = |finding: &Finding| finding.blocks.iter().any(|goal| matches!(goal, Goal::Reconcile(_)));
     let faults = findings.iter().filter(|finding| finding.is_alarm() || holds_up(finding));
-    let faulty: HashSet<_> = faults.flat_map(Finding::chain).map(|(_, finding)| finding.object.key()).collect();
+    let mut faulty: HashSet<_> = faults.flat_map(Finding::chain).map(|(_, finding)| finding.object.key()).collect();
+    faulty.extend(findings.iter().filter(|finding| finding.is_alarm()).flat_map(|finding| finding.affects.clone()));
     let mut unsettled = HashSet::new();
     for family in &context.families {
         let mut above: Vec<&Member> = Vec::new();
@@ -113,7 +127,8 @@ fn proven(context: &Context, findings: &[Finding]) -> HashSet<ObjectKey> {
     });
     let lacks_a_value = |one| unmet::pairs(context, one).iter().any(|pair| !pair.is_met);
     ready
-        .filter(|one| verdict::doubt(context, one).is_none() && (one.generation == Some(1) || !lacks_a_value(one)))
+        .filter(|one| verdict::doubt(context, one).is_none() && verdict::repeated_warning(context, one).is_none())
+        .filter(|one| one.generation == Some(1) || !lacks_a_value(one))
         .map(|resource| resource.key.clone())
         .collect()
 }

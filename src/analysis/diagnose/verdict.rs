@@ -150,14 +150,18 @@ fn unsettling(context: &Context, report: &Report) -> Option<(ObjectKey, String)>
         return Some((note.object.key(), format!("{} {is}", note.object.key().short())));
     }
     context.resources().find_map(|resource| {
-        let warnings = errors::warnings(context, resource);
-        let Channel::Event { reason, .. } = &warnings.iter().find(|one| liveness::is_repeating(one).is_ok())?.channel
-        else {
-            return None;
-        };
-        let doubt = format!("{} keeps getting the warning {}", resource.key.short(), words::quoted(reason));
-        Some((resource.key.clone(), doubt))
+        let warning = repeated_warning(context, resource)?;
+        Some((resource.key.clone(), format!("{} keeps getting the warning {warning}", resource.key.short())))
     })
+}
+
+/// The reason of a warning event that the resource still gets, quoted.
+pub(super) fn repeated_warning(context: &Context, resource: &Object) -> Option<String> {
+    let warnings = errors::warnings(context, resource);
+    match &warnings.iter().find(|one| liveness::is_repeating(one).is_ok())?.channel {
+        Channel::Event { reason, .. } => Some(words::quoted(reason)),
+        _ => None,
+    }
 }
 
 /// When the object or a member below it last changed, if that was lately. A status that is only written again is no change.
@@ -206,7 +210,7 @@ pub(super) fn doubt(context: &Context, resource: &Object) -> Option<&'static str
         Some("has a status that proves nothing")
     } else if workloads().next().is_some() && workloads().all(|workload| workload.health.wants_no_pods()) {
         Some("has all its workloads scaled to 0")
-    } else if is_asked && inferred::has_unseen_version(resource, &inferred::carriers(context.below(&resource.key))) {
+    } else if inferred::has_unseen_version(resource, &inferred::carriers(context.below(&resource.key))) {
         Some("asks for a version that none of its images shows")
     } else if context.operator_for(&resource.key).found().is_none() {
         Some("has no operator that could be found")

@@ -1,18 +1,19 @@
 //! `tree`: a resource's family.
 
-use std::collections::HashMap;
-
 use serde::Serialize;
 
 use super::args::{Global, TargetArgs};
+use super::logs::LogArgs;
 use super::session::Session;
 use super::{Outcome, output};
-use crate::analysis::diagnose::{self, Scope};
+use crate::analysis::diagnose::{self, Inputs, Scope, Verdict};
 use crate::analysis::family::{Family, Link, Member};
 use crate::analysis::finding::Finding;
 use crate::analysis::store::{Catalog, Lookup, Unchecked, View};
+use crate::io::archive::manifests::{ManifestArgs, ManifestUse};
 use crate::model::fields::FieldPath;
-use crate::model::object::{Health, ObjectKey, ObjectRef};
+use crate::model::object::{Health, ObjectRef};
+use crate::ui::present::diagnosis::{self, Diagnosis};
 use crate::ui::present::{Line, Role, findings, tree};
 
 #[derive(clap::Args)]
@@ -66,34 +67,33 @@ pub(super) async fn run(args: TreeArgs, global: &Global) -> anyhow::Result<Outco
         Some(key) => key,
         None => session.object(&args.target).await?.key.clone(),
     };
+    // A recording may carry manifests and logs.
+    let manifests = session.manifests(&ManifestArgs::default(), ManifestUse::Read)?;
+    let inputs = Inputs { manifests, ..LogArgs::default().inputs(&mut session).await? };
     let read = |view: &View| {
         let (family, unchecked) = (Family::of(view, &key), view.unchecked());
-        let operators = diagnose::operators(view, &Scope::Family(&family), None);
-        (family, unchecked, operators)
+        let diagnosis = Diagnosis::of(view, &Scope::Family(&family), &inputs);
+        (family, unchecked, diagnosis)
     };
-    let (family, unchecked, operators) = session.settle(read).await;
-    let outage = |key: &ObjectKey| operators.findings.get(operators.outages.about(key)?);
-    let doubt = |key: &ObjectKey| operators.findings.get((*operators.outages.doubted.get(&key.kind)?)?);
-    let states: HashMap<_, _> = family.objects().map(|object| (&object.key, object.health.state)).collect();
+    let (family, unchecked, diagnosis) = session.settle(read).await;
     if family.member(&key).is_none_or(|member| member.lookup.object().is_none()) {
         session.object(&args.target).await?;
     }
-    let members = family
-        .members
-        .iter()
-        .map(|member| row(member, outage(&member.key).or(doubt(&member.key)), session.store().catalog()))
-        .collect();
-    let extra = |key: &ObjectKey| {
-        let mark = outage(key).map(|finding| findings::mark(finding.severity));
-        let mark = mark.or_else(|| findings::doubt(&operators, &key.kind, *states.get(key)?));
-        tree::MemberNotes { mark, ..Default::default() }
-    };
+    let (report, catalog) = (&diagnosis.report, session.store().catalog());
+    let members = family.members.iter().map(|member| row(member, report.outage_of(&member.key), catalog)).collect();
     let text = || {
-        let note = |finding: &Finding| findings::mark(finding.severity).and(Role::Plain, &finding.summary).hanging(2);
-        let notes = operators.findings.iter().flat_map(|finding| [Line::blank(), note(finding)]).collect();
-        let members = family.members.iter().map(|member| (member, extra(&member.key))).collect();
-        let unchecked = output::unchecked_in_brief(&unchecked);
-        [tree::lines(members, &tree::KindNames::new(session.store().catalog())), notes, unchecked].concat()
+        let notes = |member: &Member| {
+            let mark = member.lookup.object().map(|object| diagnosis::mark_in(&family, Some(&diagnosis), object));
+            tree::MemberNotes { mark, ..Default::default() }
+        };
+        let members = family.members.iter().map(|member| (member, notes(member))).collect();
+        let is_marked = |finding: &&Finding| finding.is_alarm() || diagnose::outage_in(finding).is_some();
+        let cause = |finding: &Finding| findings::mark(finding.severity).and(Role::Plain, &finding.summary).hanging(2);
+        let causes = report.findings.iter().filter(is_marked).map(cause).collect();
+        let verdict = vec![Line::blank(), findings::verdict_line(report)];
+        let hint = (report.verdict != Verdict::Settled).then(|| Line::new(Role::Dim, "The command `why` says more."));
+        let end = hint.into_iter().chain(output::unchecked_in_brief(&unchecked)).collect();
+        [tree::lines(members, &tree::KindNames::new(catalog)), verdict, causes, end].concat()
     };
     output::result(global, &Tree { members, unchecked: &unchecked }, text)?;
     Ok(Outcome::Clean)

@@ -1,5 +1,6 @@
 //! Results as styled lines, which the commands print and the UI draws. It knows of neither.
 
+pub mod diagnosis;
 pub mod diff;
 pub mod drift;
 pub mod fields;

@@ -156,7 +156,8 @@ impl App {
             (None, None) => Line::new(Role::Good, "● live"),
         };
         let is_read_only = self.source.label.is_none() && self.source.unwritable.is_some();
-        let tally = self.top().screen.diagnosis().map(super::diagnosis::Diagnosis::tally).unwrap_or_default();
+        let tally =
+            self.top().screen.diagnosis().map(crate::ui::present::diagnosis::Diagnosis::tally).unwrap_or_default();
         Line::new(Role::Warning, if is_read_only { " read-only  " } else { " " })
             .then(state)
             .then(tally)

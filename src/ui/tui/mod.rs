@@ -2,9 +2,9 @@
 
 mod app;
 mod command;
-mod diagnosis;
 mod editor;
 mod effects;
+mod fixes;
 mod frame;
 mod input;
 mod inspector;

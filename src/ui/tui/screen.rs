@@ -10,13 +10,13 @@ use super::menu::{Menu, MenuItem};
 use super::paint::Canvas;
 use super::workers::Worker;
 use super::writing::{Aim, WriteRequest};
-use super::{diagnosis, inspector, list, overview};
+use super::{inspector, list, overview};
 use crate::analysis::diagnose::{Fixing, Inputs};
 use crate::analysis::finding::Finding;
 use crate::analysis::store::{Resource, Store, StoreEvent, View};
 use crate::io::config::Action;
 use crate::model::object::{ObjectKey, Selector};
-use crate::ui::present::Line;
+use crate::ui::present::{Line, diagnosis};
 
 /// Reasoning for a worker to run on a snapshot.
 pub(super) type ScreenJob = Box<dyn FnOnce(&View) -> Output + Send>;

@@ -2,6 +2,7 @@
 //! All are replayed from their stored fixtures, and a few are staged on a real server too.
 //! `CASES=word,word` runs only those whose names contain one of the words.
 
+mod agreement;
 mod fixture;
 mod replayed;
 mod staged;

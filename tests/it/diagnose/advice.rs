@@ -78,22 +78,25 @@ fn a_renamed_claim_template_is_warned_of_beside_any_other_change() {
 }
 
 #[test]
-fn a_resource_has_no_tick_while_its_operator_does_not_seem_to_run() {
+fn a_tree_has_no_tick_while_the_operator_is_down_or_a_child_fails() {
     let admin = Client::offline();
     let operator = super::rules::operator(1, "--x", "11:59:58");
     let parts: Vec<_> = operator.split_inclusive("---").collect();
     let placed = |yaml: &str| yaml.replace("metadata: {name: thing-", "metadata: {namespace: a, name: thing-");
     let check = |name: &str, operator: &str, ready: &str, mark: &str| {
         let thing = format!(
-            "{{apiVersion: x.example/v1, kind: Thing, metadata: {{name: t, namespace: a}},
-              status: {{conditions: [{{type: Ready, status: '{ready}', reason: Broken}}]}}}}"
+            "{{apiVersion: x.example/v1, kind: Thing, metadata: {{name: t, namespace: a, uid: t, generation: 1}},
+              status: {{observedGeneration: 1, conditions: [{{type: Ready, status: '{ready}', reason: Broken}}]}}}}"
         );
         admin.write(name, format!("{}\n{}", placed(operator), thing.replace("'True', reason: Broken", "'True'")));
         admin.operand(&format!("--from {name} tree thing/t -n a")).ok().says(&format!("{mark} Thing t"));
     };
-    check("running.yaml", &parts[..4].concat(), "True", "✓");
+    let child = "{apiVersion: v1, kind: Pod, status: {phase: Running, containerStatuses: [
+          {name: c, restartCount: 9, state: {waiting: {reason: CrashLoopBackOff}}}]},
+        metadata: {name: thing-0, ownerReferences: [{apiVersion: x.example/v1, kind: Thing, name: t, uid: t}]}}\n---";
+    check("crashing.yaml", &format!("{}\n{child}", parts[..4].concat()), "True", "✗");
     check("unknown.yaml", &parts[..2].concat(), "True", "·");
-    check("failed.yaml", &parts[..2].concat(), "False", "✗");
+    check("failed.yaml", &parts[..2].concat(), "False", "!");
     let started =
         "status: {conditions: [{type: Progressing, status: 'True', lastUpdateTime: '2030-01-01T12:00:00Z'}], ";
     let starting = parts[..4].concat().replace("readyReplicas: 1", "readyReplicas: 0").replace("status: {", started);

@@ -288,6 +288,20 @@ fn an_extension_is_blocked_while_olm_retries_its_present_spec() {
 }
 
 #[test]
+fn a_warning_that_repeats_takes_the_tick_in_a_list_too() {
+    let has_tick = |kind: &str| {
+        let ready = thing("t", 2, "10:00:00", "10:00:00").replace("status: {", "status: {phase: Running, ");
+        let event = format!(
+            "{{apiVersion: v1, kind: Event, metadata: {{name: e}}, type: {kind}, reason: Slow, message: late, count: 40,
+              firstTimestamp: '2030-01-01T11:00:00Z', lastTimestamp: '2030-01-01T11:59:00Z',
+              involvedObject: {{apiVersion: x.example/v1, kind: Thing, namespace: a, name: t, uid: t}}}}\n---\n"
+        );
+        !Scene::of(&(event + &operator(1, "--x", "11:59:58") + &ready)).survey().outages.proven.is_empty()
+    };
+    assert!(has_tick("Normal") && !has_tick("Warning"));
+}
+
+#[test]
 fn there_is_no_tick_unless_the_operator_works() {
     let has_tick = |operator: String| {
         let ready = thing("t", 2, "10:00:00", "10:00:00").replace("status: {", "status: {phase: Running, ");

@@ -119,14 +119,19 @@ impl Scene {
         self.list(object(value).kind().clone(), vec![object(value)]);
     }
 
+    /// All that is said of the whole cluster.
+    pub fn survey(&self) -> Report {
+        self.report(&Scope::Namespace { namespace: None, selector: Selector::default() })
+    }
+
     /// The warnings and errors of the whole cluster.
     pub fn alarms(&self) -> Vec<Finding> {
-        self.alarms_in(&Scope::Namespace { namespace: None, selector: Selector::default() })
+        alarms_in(self.survey())
     }
 
     /// Those of Thing `t`, when it is asked about by name.
     pub fn alarms_of_thing(&self) -> Vec<Finding> {
-        self.alarms_in(&Scope::Resource(ObjectKey::new(GroupKind::new("x.example", "Thing"), Some("a"), "t")))
+        alarms_in(self.report_on("x.example", "Thing", "t"))
     }
 
     /// All that is said of one object in the namespace `a`.
@@ -144,12 +149,6 @@ impl Scene {
         diagnose::why(&self.store.view(self.now), scope, &self.inputs)
     }
 
-    fn alarms_in(&self, scope: &Scope) -> Vec<Finding> {
-        let mut findings = self.report(scope).findings;
-        findings.retain(Finding::is_alarm);
-        findings
-    }
-
     /// Each alarm as `code Kind/name`.
     pub fn verdicts(&self) -> Vec<String> {
         self.alarms()
@@ -157,4 +156,8 @@ impl Scene {
             .map(|found| format!("{} {}/{}", found.code, found.object.kind, found.object.name))
             .collect()
     }
+}
+
+fn alarms_in(report: Report) -> Vec<Finding> {
+    report.findings.into_iter().filter(Finding::is_alarm).collect()
 }

@@ -429,4 +429,6 @@ fn a_side_condition_that_turned_false_with_the_change_is_reported() {
     };
     first(&[&with(LONG_AGO)], "reported-failure", "t", &["a hook is blocking"]);
     none(&[&with("'2029-06-01T09:00:00Z'")], "reported-failure");
+    assert_eq!(Scene::of(&with(LONG_AGO)).verdicts(), ["reported-failure Thing/t"]);
+    assert_eq!(Scene::of(&with(LONG_AGO).replace("eneration: 2", "eneration: 1")).verdicts(), [""; 0]);
 }

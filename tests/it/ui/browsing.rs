@@ -156,7 +156,6 @@ fn a_dead_operator_and_its_resources_have_no_tick_at_any_size() {
         let ui = admin.ui("--from dump.json -A");
         ui.wait_for(&store).wait_for(&operator).command("stores").wait_for(&format!("{mark} db-0"));
         ui.command("deployments").wait_for("NAME").wait_gone("db-0").wait_for(&operator);
-        let mark = mark.replace('·', "✓");
         admin.offline_on("dump.json", "tree store/db-0 -n a").says(&format!("{mark} Store"));
         admin.offline_on("dump.json", "tree deployment/store-operator -n a").says(&format!("{mark} Deployment"));
     }

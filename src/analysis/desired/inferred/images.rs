@@ -129,8 +129,12 @@ fn is_program(container: ChildContainer, operator: &Object) -> (bool, bool) {
 
 /// Whether the spec has a version such as 16.4 that is in no image below.
 pub fn has_unseen_version(resource: &Object, below: &[&Arc<Object>]) -> bool {
-    let (value, children) = (resource.value(), Child::all(resource, below));
+    if below.is_empty() {
+        return false;
+    }
+    let value = resource.value();
     let version = text(&value["spec"]["version"]).trim_start_matches('v');
+    let children = if version.contains('.') { Child::all(resource, below) } else { Vec::new() };
     let shows = |container: ChildContainer| is_resolved(container, version) || has_whole(container.image(), version);
-    version.contains('.') && !children.is_empty() && !children.iter().flat_map(Child::containers).any(shows)
+    !children.is_empty() && !children.iter().flat_map(Child::containers).any(shows)
 }

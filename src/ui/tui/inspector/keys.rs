@@ -11,9 +11,10 @@ use crate::analysis::projects::helm;
 use crate::io::config::Action;
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey};
+use crate::ui::present::diagnosis;
 use crate::ui::present::fields::Only;
 use crate::ui::present::{Anchor, Line, Role, count};
-use crate::ui::tui::diagnosis;
+use crate::ui::tui::fixes;
 use crate::ui::tui::menu::Menu;
 use crate::ui::tui::screen::{Place, ScreenRequest};
 use crate::ui::tui::workers::Worker;
@@ -74,7 +75,7 @@ impl Inspector {
             (Action::Edit, ..) => return ScreenRequest::Write(WriteRequest::Change(self.aim(), None)),
             (Action::Patch, ..) => return self.patch(),
             (Action::Apply, ..) => return self.apply(),
-            (Action::Fix, ..) => return diagnosis::fix(self.diagnosis.as_ref(), self.finding()),
+            (Action::Fix, ..) => return fixes::fix(self.diagnosis.as_ref(), self.finding()),
             (Action::Copy, ..) => return self.copy(),
             (_, Focus::Tree, _) => {
                 return if self.tree.go(action) { self.follow_tree() } else { ScreenRequest::Nothing };
@@ -301,7 +302,7 @@ impl Inspector {
     }
 
     pub(super) fn useful_keys(&self) -> Vec<(Action, &'static str)> {
-        let fix = self.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix"));
+        let fix = self.finding().is_some_and(fixes::can_fix).then_some((Action::Fix, "fix"));
         let rows = (Action::Variant, if self.settings.every_row { "the story" } else { "every row" });
         let own: &[_] = match (self.focus, self.tab) {
             (Focus::Tree, _) => {

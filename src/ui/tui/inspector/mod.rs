@@ -15,12 +15,12 @@ use ratatui::layout::{Position, Rect};
 pub(super) use tabs::TabContent;
 use tabs::{Tab, TabRequest, TabSettings, TabState};
 
-use super::diagnosis::{self, Diagnosis};
 use super::paint::{Canvas, inside, row};
 use super::pane::{Pane, Stops};
 use super::screen::{Output, Place, Screen, ScreenInputs, ScreenJob, ScreenRequest};
 use super::workers::Worker;
 use crate::analysis::desired::Manifests;
+use crate::ui::present::diagnosis::{self, Diagnosis};
 
 use crate::analysis::family::Family;
 use crate::analysis::finding::Finding;
@@ -241,7 +241,7 @@ impl Screen for Inspector {
             }
             (Worker::Findings, Some(family)) => Some(Box::new(move |view| {
                 let family = Family::of(view, family.root());
-                Output::Diagnosis(Diagnosis::of_family(view, &family, &given))
+                Output::Diagnosis(Diagnosis::of_family(view, &family, &given.inputs))
             })),
             (Worker::Tab, Some(family)) => {
                 let columns = match inside(self.frames().1).width {

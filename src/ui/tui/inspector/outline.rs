@@ -7,9 +7,9 @@ use super::folds::{self, Unfolded};
 use crate::analysis::family::Family;
 use crate::analysis::store::{Gap, View};
 use crate::model::object::{GroupKind, ObjectKey, State};
+use crate::ui::present::diagnosis::{self, Diagnosis};
 use crate::ui::present::tree::KindNames;
 use crate::ui::present::{Anchor, Line, Role, diff, findings, tree};
-use crate::ui::tui::diagnosis::{self, Diagnosis};
 
 pub(in crate::ui::tui) struct Outline {
     pub(super) family: Arc<Family>,
@@ -37,8 +37,7 @@ impl Outline {
             comparisons.clone().map(|comparison| (comparison.key(), diff::mark(comparison))).collect();
         let objects: HashMap<_, _> = family.objects().map(|object| (&object.key, object)).collect();
         let alarm = |key: &ObjectKey| match objects.get(key) {
-            Some(object) if key == family.root() => Some(diagnosis::root_mark(diagnosis, object)),
-            Some(object) => Some(diagnosis::mark(diagnosis, object)),
+            Some(object) => Some(diagnosis::mark_in(&family, diagnosis, object)),
             None => diagnosis?.about(key).map(|finding| findings::mark(finding.severity)),
         };
         let badge = |key: &ObjectKey| {

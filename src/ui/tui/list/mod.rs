@@ -15,7 +15,6 @@ use jiff::Timestamp;
 use ratatui::layout::{Position, Rect};
 use rows::{Rank, Rows};
 
-use super::diagnosis::{self, Diagnosis};
 use super::paint::{Canvas, inside, row};
 use super::pane::Cursor;
 use super::screen::{Output, Place, Relevance, Screen, ScreenInputs, ScreenJob, ScreenRequest};
@@ -26,7 +25,9 @@ use crate::analysis::finding::Finding;
 use crate::analysis::store::{Gap, Origin, Query, Resource, Store, StoreEvent};
 use crate::io::config::{Action, ThemeSlot};
 use crate::model::object::{GroupKind, Object, ObjectKey, State};
+use crate::ui::present::diagnosis::Diagnosis;
 use crate::ui::present::{Line, Role};
+use crate::ui::tui::fixes;
 
 /// In a longer list, only the resources that say that they are in trouble are looked into. The overview judges all.
 const LONG: usize = 2000;
@@ -191,7 +192,7 @@ impl Screen for List {
                     ..=LONG => Diagnosis::of,
                     _ => Diagnosis::of_troubled,
                 };
-                Some(Box::new(move |view| Output::Diagnosis(diagnose(view, &Scope::Kind(query), &given))))
+                Some(Box::new(move |view| Output::Diagnosis(diagnose(view, &Scope::Kind(query), &given.inputs))))
             }
             _ => None,
         }
@@ -295,7 +296,7 @@ impl Screen for List {
                 return ScreenRequest::Write(WriteRequest::Change(object.key.clone(), None));
             }
             (Action::Copy, Some(object)) => return ScreenRequest::Copy(object.name().to_owned()),
-            (Action::Fix, Some(_)) => return diagnosis::fix(self.diagnosis.as_ref(), self.finding()),
+            (Action::Fix, Some(_)) => return fixes::fix(self.diagnosis.as_ref(), self.finding()),
             (Action::Left, _) => self.left = self.left.saturating_sub(16),
             (Action::Right, _)
                 if self.lines.iter().any(|line| line.width() > self.left + usize::from(self.body().width)) =>
@@ -335,7 +336,7 @@ impl Screen for List {
     }
 
     fn hints(&self) -> Vec<(Action, &'static str)> {
-        let fix = self.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix"));
+        let fix = self.finding().is_some_and(fixes::can_fix).then_some((Action::Fix, "fix"));
         let always = [
             (Action::Back, "back"),
             (Action::Filter, "filter"),

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::columns::Cell;
 use crate::model::object::{Object, age};
+use crate::ui::present::diagnosis::{self, Diagnosis};
 use crate::ui::present::{Line, Role, tree};
-use crate::ui::tui::diagnosis::{self, Diagnosis};
 
 /// The header, and then a line for each row.
 pub(super) fn lines(

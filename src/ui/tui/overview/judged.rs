@@ -8,7 +8,7 @@ use super::{attention, operators};
 use crate::analysis::diagnose::{Inputs, KeptReport, Scope};
 use crate::analysis::store::View;
 use crate::model::object::GroupKind;
-use crate::ui::tui::diagnosis::Diagnosis;
+use crate::ui::present::diagnosis::Diagnosis;
 use crate::ui::tui::screen::ScreenInputs;
 
 /// A whole survey stands for so many times as long as it took. For a small cluster, that is until the next change.

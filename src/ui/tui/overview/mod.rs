@@ -13,7 +13,6 @@ pub(super) use judged::Judged;
 pub(super) use kind_summary::KindSummaries;
 use ratatui::layout::{Position, Rect};
 
-use super::diagnosis::{self, Diagnosis};
 use super::paint::{Canvas, inside, row};
 use super::pane::{Pane, Stops, wrapped};
 use super::screen::{Output, Place, Screen, ScreenInputs, ScreenJob, ScreenRequest};
@@ -23,7 +22,9 @@ use crate::analysis::finding::Finding;
 use crate::analysis::store::{Resource, Store};
 use crate::io::config::Action;
 use crate::model::object::{Credentials, GroupKind, ObjectKey, stamp};
+use crate::ui::present::diagnosis::Diagnosis;
 use crate::ui::present::{Anchor, Line, Role, count, findings};
+use crate::ui::tui::fixes;
 
 /// What the keys act on.
 enum Row {
@@ -219,7 +220,7 @@ impl Screen for Overview {
             }
             (Action::Copy, Row::Operator(key), _) => ScreenRequest::Copy(key.name.to_string()),
             (Action::Copy, Row::Kind(resource), _) => ScreenRequest::Copy(resource.full_name()),
-            (Action::Fix, _, finding @ Some(_)) => diagnosis::fix(self.diagnosis(), finding),
+            (Action::Fix, _, finding @ Some(_)) => fixes::fix(self.diagnosis(), finding),
             (Action::Fix, ..) => ScreenRequest::Say(Line::prose(Role::Info, "Move to a finding to fix it.")),
 
             _ => ScreenRequest::Nothing,
@@ -249,7 +250,7 @@ impl Screen for Overview {
         match self.row() {
             Some((id, row @ Row::Finding { has_list, .. })) => {
                 hints.push((Action::Open, "why"));
-                hints.extend(row.finding().is_some_and(diagnosis::can_fix).then_some((Action::Fix, "fix")));
+                hints.extend(row.finding().is_some_and(fixes::can_fix).then_some((Action::Fix, "fix")));
                 hints.extend(
                     has_list.then_some((Action::Mark, if self.unfolded.contains(&id) { "fold" } else { "list" })),
                 );

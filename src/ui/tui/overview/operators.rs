@@ -11,8 +11,8 @@ use crate::analysis::diagnose::operator::{Operator, OperatorSearch, Sureness};
 use crate::analysis::finding::Severity;
 use crate::analysis::store::{Gap, View};
 use crate::model::object::{GroupKind, State, age, stamp};
+use crate::ui::present::diagnosis::Diagnosis;
 use crate::ui::present::{Anchor, Line, Role, count, findings, tree};
-use crate::ui::tui::diagnosis::Diagnosis;
 
 /// With more columns than this, there is room for an operator's namespace.
 const WIDE: usize = 90;

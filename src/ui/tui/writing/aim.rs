@@ -9,8 +9,8 @@ use crate::analysis::plan::{self, Intent, Offer, lead};
 use crate::analysis::store::{Lookup, View};
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey};
+use crate::ui::present::diagnosis::place_of;
 use crate::ui::present::{Line, Role};
-use crate::ui::tui::diagnosis::place_of;
 
 #[derive(Clone)]
 pub(in crate::ui::tui) enum WriteRequest {

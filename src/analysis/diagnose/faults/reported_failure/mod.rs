@@ -124,7 +124,9 @@ fn built_in(context: &Context, object: &Object) -> Finding {
 /// A resource may be ready as it was, and say in a side condition that the last change has not been carried out.
 fn not_applied(context: &Context, resource: &Object) -> Option<Finding> {
     static OF_CHANGE: Pattern = Pattern::new(r"(?:Reconciled|Synced|Applied|UpToDate|Updated|Upgraded|RolledOut)$");
-    if context.scope.target() != Some(&resource.key) || resource.health.is_at_rest() {
+    // A resource that was never changed may never have needed an update.
+    let is_of_interest = resource.generation > Some(1) || context.scope.target() == Some(&resource.key);
+    if !is_of_interest || resource.health.is_at_rest() {
         return None;
     }
     let (value, changed) = (context.value(resource), last_write(context, resource, "spec")?);

@@ -20,10 +20,10 @@ use crate::analysis::timeline::Timeline;
 use crate::io::config::Action;
 use crate::model::fields::Ownership;
 use crate::model::object::{GroupKind, Object, ObjectKey, age};
+use crate::ui::present::diagnosis::Diagnosis;
 use crate::ui::present::diff::Layout;
 use crate::ui::present::findings::Fixer;
 use crate::ui::present::{self, Line, Role, fields};
-use crate::ui::tui::diagnosis::Diagnosis;
 use crate::ui::tui::pane::wrapped;
 use crate::ui::tui::screen::ScreenInputs;
 

@@ -6,10 +6,10 @@ use super::{TabRequest, TabState, note, unknown};
 use crate::analysis::family::Events;
 use crate::analysis::store::{Lookup, View};
 use crate::model::object::age;
+use crate::ui::present::diagnosis;
 use crate::ui::present::findings::{self, Fixer};
 use crate::ui::present::tree::KindNames;
 use crate::ui::present::{Anchor, Line, Role};
-use crate::ui::tui::diagnosis;
 
 const MOST_EVENTS: usize = 8;
 
@@ -44,9 +44,9 @@ impl TabRequest {
                 let health = &object.health;
                 let state = if health.reason.is_empty() { health.state.word() } else { &health.reason };
                 let message = health.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
-                let mark = if self.key == *self.family.root() { diagnosis::root_mark } else { diagnosis::mark };
+                let mark = diagnosis::mark_in(&self.family, self.diagnosis.as_ref(), object);
                 let said = if health.reason.is_empty() { "" } else { "Its status: " };
-                let line = mark(self.diagnosis.as_ref(), object).and(Role::Dim, said);
+                let line = mark.and(Role::Dim, said);
                 lines.push(line.and(Role::Plain, format!("{state}{message}")).hanging(2));
             }
             Lookup::Absent => lines.extend(note("It does not exist.")),

@@ -1,21 +1,18 @@
-//! Findings for a screen, and the marks that they put beside objects.
+//! Findings, and the marks that they put beside objects.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::screen::{ScreenInputs, ScreenRequest};
-use super::writing::WriteRequest;
+use super::{Line, Role, count, findings, tree};
 use crate::analysis::desired::{self, Comparison};
-use crate::analysis::diagnose::{self, Report, Scope, Verdict};
+use crate::analysis::diagnose::{self, Inputs, Report, Scope, Verdict};
 use crate::analysis::family::Family;
 use crate::analysis::finding::{Finding, Severity};
-
 use crate::analysis::store::View;
 use crate::model::object::{Object, ObjectKey, State};
-use crate::ui::present::{Line, Role, count, findings, tree};
 
 #[derive(Clone, Default)]
-pub(super) struct Diagnosis {
+pub struct Diagnosis {
     pub report: Arc<Report>,
     /// The gravest finding about each object, or about what holds it up.
     pub marks: Arc<HashMap<ObjectKey, usize>>,
@@ -28,25 +25,25 @@ pub(super) struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn of(view: &View, scope: &Scope, given: &ScreenInputs) -> Self {
-        Self::marking(view, diagnose::why(view, scope, &given.inputs))
+    pub fn of(view: &View, scope: &Scope, inputs: &Inputs) -> Self {
+        Self::marking(view, diagnose::why(view, scope, inputs))
     }
 
     /// With what is pending in the family.
-    pub fn of_family(view: &View, family: &Family, given: &ScreenInputs) -> Self {
-        let survey = desired::family(view, family, &given.inputs.manifests, None);
-        let (report, derived) = diagnose::why_and_pending(view, &Scope::Family(family), &given.inputs);
+    pub fn of_family(view: &View, family: &Family, inputs: &Inputs) -> Self {
+        let survey = desired::family(view, family, &inputs.manifests, None);
+        let (report, derived) = diagnose::why_and_pending(view, &Scope::Family(family), inputs);
         Self { comparisons: survey.with(&derived).comparisons.into(), ..Self::marking(view, report) }
     }
 
     /// Only whether the operators work, which costs the same at any size.
-    pub fn of_operators(view: &View, scope: &Scope, given: &ScreenInputs) -> Self {
-        Self { skipped: true, ..Self::marking(view, diagnose::operators(view, scope, given.inputs.operator.clone())) }
+    pub fn of_operators(view: &View, scope: &Scope, inputs: &Inputs) -> Self {
+        Self { skipped: true, ..Self::marking(view, diagnose::operators(view, scope, inputs.operator.clone())) }
     }
 
     /// For a long list.
-    pub fn of_troubled(view: &View, scope: &Scope, given: &ScreenInputs) -> Self {
-        Self { skipped: true, ..Self::marking(view, diagnose::troubled(view, scope, &given.inputs)) }
+    pub fn of_troubled(view: &View, scope: &Scope, inputs: &Inputs) -> Self {
+        Self { skipped: true, ..Self::marking(view, diagnose::troubled(view, scope, inputs)) }
     }
 
     /// What another screen has found, until this one has looked for itself.
@@ -116,7 +113,7 @@ impl Diagnosis {
 }
 
 /// The mark beside an object. What a custom resource says of itself is not enough for a tick.
-pub(super) fn mark(diagnosis: Option<&Diagnosis>, object: &Object) -> Line {
+pub fn mark(diagnosis: Option<&Diagnosis>, object: &Object) -> Line {
     if let Some(finding) = diagnosis.and_then(|diagnosis| diagnosis.about(&object.key)) {
         return findings::mark(finding.severity);
     }
@@ -128,8 +125,12 @@ pub(super) fn mark(diagnosis: Option<&Diagnosis>, object: &Object) -> Line {
     doubt.unwrap_or_else(|| Line::mark(if is_proven { State::Ready } else { State::Unreported }))
 }
 
-/// As [`mark`], for the root of the family that was diagnosed, whose mark is the verdict.
-pub(super) fn root_mark(diagnosis: Option<&Diagnosis>, root: &Object) -> Line {
+/// As [`mark`], in the family that was diagnosed. The root's mark is the verdict.
+pub fn mark_in(family: &Family, diagnosis: Option<&Diagnosis>, object: &Object) -> Line {
+    if object.key == *family.root() { root_mark(diagnosis, object) } else { mark(diagnosis, object) }
+}
+
+fn root_mark(diagnosis: Option<&Diagnosis>, root: &Object) -> Line {
     let report =
         diagnosis.filter(|found| !found.loading && found.about(&root.key).is_none()).map(|found| &found.report);
     match report.filter(|_| root.health.state <= State::Ready).map(|report| (report.verdict, report)) {
@@ -146,30 +147,16 @@ pub(super) fn root_mark(diagnosis: Option<&Diagnosis>, root: &Object) -> Line {
 }
 
 /// Where a finding of another diagnosis stands in this one: as a cause, as an effect, or merged with its like.
-pub(super) fn place_of(wanted: &Finding, findings: &[Finding]) -> Option<usize> {
+pub fn place_of(wanted: &Finding, findings: &[Finding]) -> Option<usize> {
     let is_it = |found: &Finding| found.code == wanted.code && found.object == wanted.object;
     let exact = findings.iter().position(|found| is_it(found) && found.fields == wanted.fields);
     let within = || findings.iter().position(|found| found.chain().any(|(_, one)| is_it(one)));
     exact.or_else(within).or_else(|| findings.iter().position(|found| found.code == wanted.code))
 }
 
-/// Whether the fix key does more than give advice.
-pub(super) fn can_fix(finding: &Finding) -> bool {
-    finding.fix.is_some() || finding.is_alarm()
-}
-
 /// A finding's mark and code.
-pub(super) fn badge(finding: &Finding) -> Line {
+pub fn badge(finding: &Finding) -> Line {
     findings::mark(finding.severity).and(findings::role(finding.severity), finding.code.to_string())
-}
-
-/// Asks for a finding's repair, or for the other ways to mend it.
-pub(super) fn fix(diagnosis: Option<&Diagnosis>, finding: Option<&Finding>) -> ScreenRequest {
-    let request = if diagnosis.is_some_and(|found| found.loading) { WriteRequest::FixEarly } else { WriteRequest::Fix };
-    match finding {
-        Some(finding) => ScreenRequest::Write(request(Arc::new(finding.clone()))),
-        None => ScreenRequest::Say(Line::new(Role::Info, "There is no finding to fix.")),
-    }
 }
 
 #[cfg(test)]
