@@ -20,6 +20,7 @@ use crate::io::archive::{Archive, ArchiveKind};
 use crate::io::cluster::Flags;
 use crate::model::object::{Credentials, ObjectKey};
 use crate::ui::present::findings::{self, Fixer};
+use crate::ui::present::tree::KindNames;
 use crate::ui::present::{Line, markdown};
 
 const EXAMPLES: &str = "\
@@ -135,7 +136,8 @@ pub(super) async fn run(mut args: WhyArgs, global: &Global) -> anyhow::Result<Ou
             output::lines(markdown::report(&title(&scope), &report, now, credentials))?
         }
         _ => output::result(global, &report, || {
-            let mut lines = findings::report(&report, Fixer::Command("why --fix"), now);
+            let kinds = KindNames::new(session.store().catalog());
+            let mut lines = findings::report(&report, Fixer::Command("why --fix"), &kinds, now);
             lines.extend((!report.unchecked.is_empty()).then(Line::blank));
             let unchecked = if inputs.explain { output::unchecked } else { output::unchecked_in_brief };
             lines.into_iter().chain(unchecked(&report.unchecked)).collect()
@@ -182,15 +184,17 @@ async fn fix(
     report: &Report,
     inputs: &Inputs,
 ) -> anyhow::Result<Outcome> {
+    let kinds = KindNames::new(session.store().catalog());
+    let lines = |findings: &[Finding]| findings::lines(findings, Fixer::Command("why --fix"), &kinds);
     // Beside a real fault, the repair of something harmless would look like its cure.
     let is_alarming = report.findings.iter().any(Finding::is_alarm);
     let mut candidates = report.findings.iter().filter(|finding| finding.is_alarm() == is_alarming);
     let Some((finding, repair)) = candidates.find_map(|finding| Some((finding, finding.fix.clone()?))) else {
-        output::aside(findings::lines(&report.findings, Fixer::Command("why --fix")))?;
+        output::aside(lines(&report.findings))?;
         bail!("no finding has a repair that is safe to make from here: see its next step");
     };
     let shown = Finding { fix: None, ..finding.clone() };
-    output::aside(findings::lines(&[shown], Fixer::Command("why --fix")).into_iter().chain([Line::blank()]))?;
+    output::aside(lines(&[shown]).into_iter().chain([Line::blank()]))?;
     let intent = Intent::Repair(repair);
     let intent = intent.forcing_conflicts().filter(|_| args.force_conflicts).unwrap_or(intent);
     let fixing = session.settle(|view| Fixing::of(view, finding)).await;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::findings::Fixer;
+use super::tree::KindNames;
 use super::{Line, Role, count, findings, width};
 use crate::analysis::diagnose::crds::{CrdReport, CrdSurvey};
 use crate::analysis::drift::Incoming;
@@ -79,7 +80,8 @@ fn verdict(found: &[Finding], is_complete: bool, fix: Fixer) -> Vec<Line> {
     match (found, is_complete) {
         ([], true) => vec![Line::new(Role::Good, "✓ ").and(Role::Strong, "No drift found.")],
         ([], false) => vec![Line::new(Role::Dim, "· ").and(Role::Strong, "No drift found in what could be checked.")],
-        _ => findings::lines(found, fix),
+        // The name of a CRD holds its group.
+        _ => findings::lines(found, fix, &KindNames::default()),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::tree::KindNames;
 use super::{Anchor, Line, Role, count};
 use crate::analysis::diagnose::operator::{Operator, Sureness};
 use crate::analysis::diagnose::{Report, Verdict, faults};
@@ -81,17 +82,17 @@ pub enum Fixer<'a> {
 }
 
 /// Every line of a finding is anchored to its index.
-pub fn lines(findings: &[Finding], fix: Fixer) -> Vec<Line> {
-    lines_from(findings, 0, fix)
+pub fn lines(findings: &[Finding], fix: Fixer, kinds: &KindNames) -> Vec<Line> {
+    lines_from(findings, 0, fix, kinds)
 }
 
-fn lines_from(findings: &[Finding], first: usize, fix: Fixer) -> Vec<Line> {
+fn lines_from(findings: &[Finding], first: usize, fix: Fixer, kinds: &KindNames) -> Vec<Line> {
     let mut ordered: Vec<_> = findings.iter().enumerate().collect();
     ordered.sort_by_key(|(index, _)| *index != first);
     let mut lines = Vec::new();
     for (index, finding) in ordered {
         lines.extend((!lines.is_empty()).then(Line::blank));
-        lines.extend(one(finding, fix).into_iter().map(|line| line.at(Anchor::Item(index))));
+        lines.extend(one(finding, fix, kinds).into_iter().map(|line| line.at(Anchor::Item(index))));
     }
     lines
 }
@@ -108,21 +109,21 @@ pub fn verdict_line(report: &Report) -> Line {
 }
 
 /// The verdict, the findings, and then the operator that they are about.
-pub fn report(report: &Report, fix: Fixer, now: jiff::Timestamp) -> Vec<Line> {
-    report_from(report, 0, fix, now)
+pub fn report(report: &Report, fix: Fixer, kinds: &KindNames, now: jiff::Timestamp) -> Vec<Line> {
+    report_from(report, 0, fix, kinds, now)
 }
 
 /// As [`report`], with the finding at `first` before the others.
-pub fn report_from(report: &Report, first: usize, fix: Fixer, now: jiff::Timestamp) -> Vec<Line> {
+pub fn report_from(report: &Report, first: usize, fix: Fixer, kinds: &KindNames, now: jiff::Timestamp) -> Vec<Line> {
     let verdict = verdict_line(report);
     // The cursor starts here, where keys should mean the first cause.
     let mut all = vec![if report.verdict == Verdict::Failing { verdict.at(Anchor::Item(first)) } else { verdict }];
     all.extend((!report.findings.is_empty()).then(Line::blank));
-    all.extend(lines_from(&report.findings, first, fix));
+    all.extend(lines_from(&report.findings, first, fix, kinds));
     if let [operator] = report.operators.as_slice() {
         all.extend([Line::blank(), Line::new(Role::Dim, format!("Operator: {}", describe(operator, now))).hanging(2)]);
     }
-    all.extend(explanation(report));
+    all.extend(explanation(report, kinds));
     all
 }
 
@@ -148,12 +149,12 @@ pub(super) fn effects_in_full(report: &Report) -> impl Iterator<Item = Finding> 
 }
 
 /// Each effect in full, what each code means, and what was dismissed, if that was asked for.
-fn explanation(report: &Report) -> Vec<Line> {
+fn explanation(report: &Report, kinds: &KindNames) -> Vec<Line> {
     let Some(dismissed) = &report.dismissed else { return Vec::new() };
     let is_shown = |code| report.findings.iter().flat_map(Finding::chain).any(|(_, finding)| finding.code == code);
     let mut lines = Vec::new();
     for effect in effects_in_full(report) {
-        lines.extend([Line::blank()].into_iter().chain(one(&effect, Fixer::Command(""))));
+        lines.extend([Line::blank()].into_iter().chain(one(&effect, Fixer::Command(""), kinds)));
     }
     for manual in faults::manuals().filter(|manual| is_shown(manual.code)) {
         let meaning = Line::new(Role::Strong, format!("{}: ", manual.code)).and(Role::Plain, manual.means);
@@ -194,7 +195,7 @@ pub fn path(cause: &Finding) -> Vec<(ObjectKey, Option<&Finding>)> {
 }
 
 /// A row for each step of a [`path`]. The last is the cause, of which all is said already.
-fn chain(steps: &[(ObjectKey, Option<&Finding>)]) -> Vec<Line> {
+fn chain(steps: &[(ObjectKey, Option<&Finding>)], kinds: &KindNames) -> Vec<Line> {
     let row = |(at, (key, found)): (usize, &(ObjectKey, Option<&Finding>))| {
         let said = found.filter(|_| at + 1 < steps.len()).map(|effect| said_of(key, &effect.summary));
         let mut said = said.unwrap_or_default();
@@ -202,7 +203,9 @@ fn chain(steps: &[(ObjectKey, Option<&Finding>)]) -> Vec<Line> {
             let start = said.get(..said.floor_char_boundary(LONGEST_STEP * 2 / 3)).unwrap_or_default();
             said = format!("{} …", start.rsplit_once(' ').map_or(start, |(words, _)| words));
         }
-        let line = Line::new(Role::Dim, if at == 0 { "" } else { "→ " }).and(Role::Plain, key.to_string());
+        let namespace = key.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let name = format!("{} {namespace}{}", kinds.of(&key.kind), key.name);
+        let line = Line::new(Role::Dim, if at == 0 { "" } else { "→ " }).and(Role::Plain, name);
         line.and(Role::Dim, said).hanging(2)
     };
     steps.iter().enumerate().map(row).collect()
@@ -232,7 +235,7 @@ pub(super) fn some_of<T: ToString>(all: &[T], most: usize) -> Vec<String> {
     all.iter().take(shown).map(T::to_string).chain(more).collect()
 }
 
-fn one(finding: &Finding, fix: Fixer) -> Vec<Line> {
+fn one(finding: &Finding, fix: Fixer, kinds: &KindNames) -> Vec<Line> {
     let mut lines = vec![
         mark(finding.severity).and(Role::Strong, &finding.summary).hanging(2),
         Line::new(Role::Dim, format!("  {}", classification(finding))).hanging(2),
@@ -246,7 +249,7 @@ fn one(finding: &Finding, fix: Fixer) -> Vec<Line> {
     };
     let rows = |role, texts: Vec<String>| texts.into_iter().map(|text| Line::new(role, text)).collect();
     let path = path(finding);
-    section(if path.len() > 1 { "Chain" } else { "Object" }, chain(&path));
+    section(if path.len() > 1 { "Chain" } else { "Object" }, chain(&path, kinds));
     let evidence = finding.evidence.iter().flat_map(|evidence| {
         let texts = some_of(&evidence.text.lines().collect::<Vec<_>>(), MOST_EVIDENCE_LINES).into_iter().enumerate();
         texts.map(|(index, text)| match text.chars().next() {

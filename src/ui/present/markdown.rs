@@ -82,8 +82,10 @@ fn numbered(findings: &[Finding], credentials: &mut Credentials) -> Vec<String> 
 fn one(number: usize, finding: &Finding, credentials: &mut Credentials) -> Vec<String> {
     let fields: Vec<_> = finding.fields.iter().map(ToString::to_string).collect();
     let listed = some_of(&finding.fields, MOST_LISTED);
+    let is_custom = !finding.object.key().kind.is_built_in();
     let facts = [
         ("Object", vec![finding.object.to_string()]),
+        ("API version", is_custom.then(|| finding.object.api_version.to_string()).into_iter().collect()),
         ("Fields", listed.iter().map(|field| credentials.masked(field).into_owned()).collect()),
         ("Managers", finding.managers.clone()),
         ("Related", some_of(&finding.related, MOST_LISTED)),

@@ -186,3 +186,20 @@ fn a_pod_whose_workload_is_not_in_the_dump_is_judged_itself() {
         }
     }
 }
+
+#[test]
+fn a_chain_names_the_group_of_a_kind_that_two_groups_have() {
+    let failed = json!({"conditions": [{"type": "Ready", "status": "False", "reason": "Failed",
+        "message": "the disk is full", "lastTransitionTime": "2024-05-01T10:00:00Z"}]});
+    let store = |group: &str| {
+        json!({"apiVersion": format!("{group}/v1"), "kind": "Store", "status": failed,
+            "metadata": {"name": "db", "namespace": "shop", "uid": group, "creationTimestamp": "2024-05-01T09:00:00Z"}})
+    };
+    let user = Client::offline();
+    user.write("one.json", store("a.example").to_string());
+    user.operand("why -A --from one.json").exits(1).says("Object   Store shop/db");
+    user.write("two.json", json!([store("a.example"), store("b.example")]).to_string());
+    let run = user.operand("why store.b.example/db -n shop --from two.json").exits(1);
+    run.says("Object   Store.b.example shop/db").never_says("a.example");
+    user.operand("why -A --from two.json -o markdown").exits(1).says("`a.example/v1`").says("`b.example/v1`");
+}

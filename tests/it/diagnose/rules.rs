@@ -1,6 +1,7 @@
 //! Where each rule about state draws its line.
 
 use kubectl_operand::ui::present::findings::{self, Fixer};
+use kubectl_operand::ui::present::tree::KindNames;
 
 use super::scene::Scene;
 
@@ -307,7 +308,7 @@ fn there_is_no_tick_unless_the_operator_works() {
         let ready = thing("t", 2, "10:00:00", "10:00:00").replace("status: {", "status: {phase: Running, ");
         let scene = Scene::of(&(operator + &ready));
         let report = scene.report_on("x.example", "Thing", "t");
-        findings::report(&report, Fixer::Key("F"), scene.now)[0].to_string().starts_with('✓')
+        findings::report(&report, Fixer::Key("F"), &KindNames::default(), scene.now)[0].to_string().starts_with('✓')
     };
     let rightless = |replicas| operator(replicas, "--x", "11:59:58").replace("[things, things/status]", "[things]");
     assert!(has_tick(operator(1, "--x", "11:59:58")));

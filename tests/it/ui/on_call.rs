@@ -67,7 +67,7 @@ fn one_cause_is_one_line_that_leads_to_its_places_their_trouble_and_its_log() {
     ui.has_row(&["✗ Store.db.example", "3 failing"]).wait_for("Store.shop.example");
 
     ui.keys(" ").wait_for("west/db").keys(&format!("jj{}", key::ENTER)).wait_gone("Overview").wait_for("Failing.");
-    ui.has_row(&["Chain", "Store north/db"]).wait_for("→ Deployment north/db");
+    ui.has_row(&["Chain", "Store.db.example north/db"]).wait_for("→ Deployment north/db");
     let place = |text: &str| ui.text().find(text).unwrap_or_else(|| panic!("no {text} in {}", ui.text()));
     assert!(place("Chain") < place("Next") && place("Next") < place("Evidence"));
     assert!(!ui.text().contains("Family"), "Why has the whole width");

@@ -15,29 +15,29 @@ const MOST_EVENTS: usize = 8;
 
 impl TabRequest {
     pub(super) fn why(&self, view: &View) -> (Arc<Vec<Line>>, TabState) {
-        let fix = Fixer::Key(&self.given.fix_key);
+        let (fix, kinds) = (Fixer::Key(&self.given.fix_key), KindNames::new(view.catalog()));
         let mut lines = match &self.diagnosis {
             Some(found) if !found.loading => {
                 let unchecked =
                     findings::unchecked_fold(&found.report.unchecked, self.settings.unchecked, Anchor::Id(0));
                 let came_for = self.settings.came_for.as_ref();
                 let first = came_for.and_then(|finding| diagnosis::place_of(finding, &found.report.findings));
-                [findings::report_from(&found.report, first.unwrap_or(0), fix, view.now()), unchecked].concat()
+                [findings::report_from(&found.report, first.unwrap_or(0), fix, &kinds, view.now()), unchecked].concat()
             }
             Some(found) => {
                 let first = Line::prose(Role::Dim, "Still reading, so this may change.").at(Anchor::Item(0));
-                [vec![first, Line::blank()], findings::lines(&found.report.findings, fix)].concat()
+                [vec![first, Line::blank()], findings::lines(&found.report.findings, fix, &kinds)].concat()
             }
             None => note("Looking for the cause…"),
         };
         lines.push(Line::blank());
-        lines.extend(self.selection(view));
+        lines.extend(self.selection(view, &kinds));
         let shown = self.diagnosis.as_ref().map(|found| TabState::Findings(found.report.clone()));
         (self.finish(lines), shown.unwrap_or_default())
     }
 
-    fn selection(&self, view: &View) -> Vec<Line> {
-        let mut lines = vec![Line::prose(Role::Heading, KindNames::new(view.catalog()).name(&self.key, None).text())];
+    fn selection(&self, view: &View, kinds: &KindNames) -> Vec<Line> {
+        let mut lines = vec![Line::prose(Role::Heading, kinds.name(&self.key, None).text())];
         let lookup = view.get(&self.key);
         match &lookup {
             Lookup::Found(object) => {
