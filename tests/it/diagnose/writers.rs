@@ -4,6 +4,7 @@ use kubectl_operand::model::object::{GroupKind, ObjectKey};
 
 use serde_json::{Value, json};
 
+use super::rules::{operator, thing};
 use super::scene::Scene;
 
 /// The alarms after ten versions of a Thing, a second apart.
@@ -99,4 +100,19 @@ fn an_audit_log_shows_a_loop_and_names_its_author() {
     let key = ObjectKey::new(GroupKind::core("ConfigMap"), Some("a"), "c");
     let text = super::timeline::told(&scene, key).concat();
     assert!(text.contains("patch by robot as op (audit log), 40 times"), "{text}");
+}
+
+#[test]
+fn a_few_lost_locks_are_no_fault_if_a_write_got_through_between_them() {
+    let is_blamed = |answered: &str, times: &[&str]| {
+        let error = r#"Operation cannot be fulfilled on things.x.example "t": the object has been modified; please apply your changes to the latest version and try again"#;
+        let scene = Scene::of(&(operator(1, "--x", "11:59:58") + &thing("t", 1, "11:59:40", answered)));
+        scene.logging(error, times).verdicts().contains(&"write-conflict Thing/t".to_owned())
+    };
+    let few = ["11:57:00", "11:58:30", "11:59:45"];
+    assert!(is_blamed("11:00:00", &few));
+    assert!(!is_blamed("11:58:00", &few));
+    // An operator may get its status written while its other write is lost each time.
+    let many = ["11:57:00", "11:58:30", "11:59:00", "11:59:10", "11:59:20", "11:59:30", "11:59:40", "11:59:45"];
+    assert!(is_blamed("11:58:00", &many));
 }

@@ -115,14 +115,14 @@ fn is_unbroken(attempt: &RefusedWrite) -> bool {
         return false;
     }
     let span = seen.first.zip(seen.last).map_or(SignedDuration::ZERO, |(first, last)| first.duration_until(last));
+    let written = liveness::own_writes(attempt);
     if attempt.is_troubled() {
-        // An operator that writes a status in quick steps trips over its own cache.
-        let is_burst =
-            seen.first.is_some() && span < REACTION && seen.streak < LONG_RUN && !attempt.is_current_reason();
-        return attempt.is_persistent() && !is_burst;
+        // An operator that writes a status in quick steps trips over its own cache, and one that is busy over each edit.
+        let is_stumble = |first| span < REACTION || written.iter().any(|time| liveness::is_after(Some(*time), first));
+        let is_short = seen.streak < LONG_RUN && !attempt.is_current_reason();
+        return attempt.is_persistent() && !(is_short && seen.first.is_some_and(is_stumble));
     }
     let is_dense = span <= CLOSE.saturating_mul(i32::try_from(seen.count).unwrap_or(i32::MAX));
-    let got_through =
-        |first: Timestamp| liveness::own_writes(attempt).into_iter().any(|time| !liveness::is_after(Some(first), time));
+    let got_through = |first: Timestamp| written.iter().any(|time| !liveness::is_after(Some(first), *time));
     seen.streak >= LONG_RUN && is_dense && !seen.first.is_some_and(got_through)
 }
