@@ -324,6 +324,18 @@ fn kopfs_error_is_withdrawn_once_the_change_is_undone() {
 }
 
 #[test]
+fn kopfs_error_stands_while_the_status_field_that_it_watches_is_unhandled() {
+    let withdrawn = |handled: &str| {
+        let copy = format!(r#"kopf.zalando.org/last-handled-configuration: '{{"spec": {{}}, "status": {handled}}}'"#);
+        let progress = r#"kopf.zalando.org/make.status.step: '{"purpose": "update", "success": false, "retries": 1, "message": "refused"}'"#;
+        let body =
+            format!("metadata: {{annotations: {{{copy}, {progress}}}}}, spec: {{}}, status: {{step: New, other: 1}}");
+        Vec::from_iter(kopf::failed_handlers(&value("b.io/v1 Shop a/x", &body)).iter().map(|one| one.is_withdrawn))
+    };
+    assert_eq!(["null", r#"{"step": "Old"}"#, r#"{"step": "New"}"#].map(withdrawn), [[false], [false], [true]]);
+}
+
+#[test]
 fn a_resource_carries_manifests_for_others() {
     let pod = |image: &str| format!("spec: {{containers: [{{name: c, image: {image}}}]}}");
     let owner = "ownerReferences: [{apiVersion: core.strimzi.io/v1, kind: StrimziPodSet, name: set, uid: core.strimzi.io/v1 StrimziPodSet a/set}]";

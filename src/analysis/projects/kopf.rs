@@ -62,20 +62,28 @@ pub fn failed_handlers(value: &Value) -> Vec<FailedHandler> {
     let annotations = value["metadata"]["annotations"].as_object().into_iter().flatten();
     let records: Vec<(&String, Value)> =
         annotations.filter_map(|(key, json)| Some((key, text(json).parse().ok()?))).collect();
-    let is_handled = records.iter().any(|(key, handled)| {
-        key.ends_with(COPY)
-            && handled.get("spec") == value.get("spec")
-            && handled["metadata"]["labels"] == value["metadata"]["labels"]
-    });
-    let failed = records.iter().map(|(_, record)| record).filter(|record| record["success"] == false);
-    let handler = |record: &Value| {
+    let is_handled = |handler: &str| {
+        records.iter().any(|(key, handled)| {
+            key.ends_with(COPY)
+                && handled.get("spec") == value.get("spec")
+                && handled["metadata"]["labels"] == value["metadata"]["labels"]
+                && watched_status(handler).is_none_or(|field| handled["status"][field] == value["status"][field])
+        })
+    };
+    let failed = records.iter().filter(|(_, record)| record["success"] == false);
+    let handler = |(key, record): &(&String, Value)| {
         Some(FailedHandler {
             message: record["message"].as_str()?.to_owned(),
             started: timestamp(&record["started"]),
             tries: usize::try_from(record["retries"].as_u64()?).ok()?,
             is_final: record["failure"] == true,
-            is_withdrawn: is_handled && record["purpose"] == "update",
+            is_withdrawn: is_handled(key) && record["purpose"] == "update",
         })
     };
     failed.filter_map(handler).collect()
+}
+
+/// A handler of a field has that field in its name, and the copy then holds the field too.
+fn watched_status(annotation: &str) -> Option<&str> {
+    annotation.split_once('/')?.1.split_once(".status.")?.1.split('.').next()
 }

@@ -278,6 +278,35 @@ fn a_handler_that_keeps_failing_is_read_from_its_annotation() {
 }
 
 #[test]
+fn a_failing_handler_tells_what_is_missing_with_no_log() {
+    let verdicts = |named: &str| {
+        let message = r#"secrets "login" not found"#;
+        let progress =
+            json!({"started": at("11:59:50"), "purpose": "create", "retries": 1, "success": false, "message": message});
+        let mut thing = silent("a/t");
+        thing["spec"] = json!({"credentials": named});
+        thing["metadata"]["annotations"] = json!({"kopf.zalando.org/make": progress.to_string()});
+        OPERATOR.scene(&[thing, object("v1", "Secret", "a/other", json!({}))], "").verdicts()
+    };
+    assert_eq!(verdicts("login"), ["missing-reference Secret/login"]);
+    assert_eq!(verdicts("other"), [""; 0]);
+}
+
+#[test]
+fn the_references_of_a_resource_with_no_status_are_checked_once_its_handler_fails() {
+    let verdicts = |success: bool| {
+        let progress =
+            json!({"started": at("11:59:50"), "purpose": "create", "retries": 1, "success": success, "message": "bad"});
+        let mut thing = silent("a/t");
+        thing["spec"]["priorityClassName"] = "low".into();
+        thing["metadata"]["annotations"] = json!({"kopf.zalando.org/make": progress.to_string()});
+        OPERATOR.scene(&[thing, object("scheduling.k8s.io/v1", "PriorityClass", "other", json!({}))], "").verdicts()
+    };
+    assert_eq!(verdicts(false), ["missing-reference PriorityClass/low"]);
+    assert_eq!(verdicts(true), [""; 0]);
+}
+
+#[test]
 fn a_resource_with_no_status_is_dropped_until_what_it_lacks_is_there() {
     let log = |name: &str| {
         format!(

@@ -41,7 +41,9 @@ pub(super) fn note(context: &Context, object: &Object, absences: &mut Absences) 
         }
     };
     if !object.kind().is_built_in() {
-        in_log(context, object).into_iter().for_each(|(key, evidence)| note(&key, FieldPath::root(), Some(evidence)));
+        for (key, evidence) in in_log(context, object).into_iter().chain(in_handlers(context, object)) {
+            note(&key, FieldPath::root(), Some(evidence));
+        }
     }
     in_fields(context, object).into_iter().for_each(|(key, field)| note(&key, field, None));
     if !object.health.is_troubled() {
@@ -112,6 +114,17 @@ fn in_log(context: &Context, resource: &Object) -> Vec<(ObjectKey, Evidence)> {
     keys
 }
 
+/// What the spec names, and a handler that still fails did not find.
+fn in_handlers(context: &Context, resource: &Object) -> Vec<(ObjectKey, Evidence)> {
+    let mut keys = Vec::new();
+    for handler in errors::failed_handlers(context, resource).iter().filter(|handler| !handler.is_withdrawn) {
+        let named = in_message(context, resource, &handler.message).into_iter();
+        let needed = named.filter(|key| references::has_text(&context.value(resource)["spec"], &key.name));
+        keys.extend(needed.map(|key| (key, Evidence::new(ReadFrom::Status, words::quoted(&handler.message)))));
+    }
+    keys
+}
+
 fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> {
     if object.kind().is("", "PersistentVolumeClaim") && object.health.is_troubled() {
         let class = references::place(
@@ -123,12 +136,15 @@ fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> 
         );
         return Vec::from_iter(class.map(|class| (class, FieldPath::of(["spec", "storageClassName"]))));
     }
-    // What a resource refers to may be created a moment after it. One with no status is judged only when it is asked about.
+    // What a resource refers to may be created a moment after it. One with no status is judged only when it is asked
+    // about, or a handler of it fails.
+    let has_failed = || errors::failed_handlers(context, object).iter().any(|handler| !handler.is_withdrawn);
     let is_judged = match object.health.state {
         _ if object.kind().is_built_in() => false,
         State::Failed | State::Progressing => true,
-
-        State::Unreported => context.scope.target() == Some(&object.key) && !object.health.is_at_rest(),
+        State::Unreported => {
+            (context.scope.target() == Some(&object.key) || has_failed()) && !object.health.is_at_rest()
+        }
         State::Ready if context.scope.target() == Some(&object.key) => {
             return family::dependencies(context.view, object);
         }

@@ -35,7 +35,7 @@ impl Rule for MissingReference {
                 or from Helm. It can also restart the operator that made it.",
             found: &[
                 "Pod templates, role bindings, and the `…Ref` fields of a failing resource.",
-                "\"Not found\" in a status, an event or a log, if the object is really absent.",
+                "\"Not found\" in a status, an event, a log or a failing kopf handler, if the object is really absent.",
                 "Optional references and workloads with no Pods are not judged.",
             ],
         }
