@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from operators.dask import wait_running
+
 
 def steps(*all_steps):
     return lambda screen: [step(screen) for step in all_steps]
@@ -84,7 +86,8 @@ RECOVERIES = {
         "node-port-taken": edit("DaskCluster", "nodePort: 30786", "nodePort: 30787"),
         "memory-ignored": put("memory of Deployment", "8Gi"),
         "service-selects-nothing": put("selector of Service", "{dask.org/cluster-name: etl, dask.org/component: scheduler}"),
-        "priority-class-missing": put("priorityClassName", "system-node-critical"),
+        "priority-class-missing": steps(put("priorityClassName", "system-node-critical"),
+                                        lambda screen: wait_running(screen.lab, "report")),
         "role-lacks-services": steps(fix, then("may not patch"), fix, restart_if_stuck),
     },
     "kuberay": {

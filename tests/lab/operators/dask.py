@@ -28,15 +28,19 @@ def cluster(lab, **changes):
     lab.apply("DaskCluster", "etl", spec=spec("etl", **changes))
 
 
-def create(lab, **changes):
-    cluster(lab, **changes)
+def wait_running(lab, name):
     lab.wait("DaskWorkerGroup", HANDLED)
     lab.wait("DaskCluster", f"{HANDLED}[^ ]*phase")
     # Two handlers race to set the phase, and Pending may win for good. The Service's, which sets Running, is made to run again.
     lab.wait("Service", HANDLED)
-    lab.edit("Service/etl-scheduler", lambda thing: thing["metadata"]["annotations"].pop(HANDLED))
+    lab.edit(f"Service/{name}-scheduler", lambda thing: thing["metadata"]["annotations"].pop(HANDLED))
     lab.wait("Service", HANDLED)
     lab.wait("DaskCluster", '"phase":"Running"')
+
+
+def create(lab, **changes):
+    cluster(lab, **changes)
+    wait_running(lab, "etl")
 
 
 def running(lab):
