@@ -168,6 +168,11 @@ pub fn failed_handlers(context: &Context, resource: &Object) -> Vec<FailedHandle
     if kopf::has_records(resource) { kopf::failed_handlers(&context.value(resource)) } else { Vec::new() }
 }
 
+/// Those of a resource's failed handlers whose change was not taken back.
+pub fn standing_handlers(context: &Context, resource: &Object) -> Vec<FailedHandler> {
+    failed_handlers(context, resource).into_iter().filter(|handler| !handler.is_withdrawn).collect()
+}
+
 /// Every logged error, whichever resource it seems to name and whether or not it still holds.
 pub fn all<'c>(context: &'c Context) -> impl Iterator<Item = &'c Sighting<String>> {
     let errors = &context.logged_errors().errors;

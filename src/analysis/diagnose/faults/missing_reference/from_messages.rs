@@ -11,6 +11,7 @@ use crate::analysis::diagnose::trail::references::Dependency;
 use crate::analysis::diagnose::{Context, words};
 use crate::analysis::family::{self, Need};
 use crate::analysis::finding::{Evidence, Goal, ReadFrom, Severity};
+use crate::analysis::projects::kopf::FailedHandler;
 use crate::model::fields::FieldPath;
 use crate::model::object::{Object, ObjectKey, State, items, text};
 use crate::model::text::Pattern;
@@ -40,12 +41,14 @@ pub(super) fn note(context: &Context, object: &Object, absences: &mut Absences) 
             absence.evidence.extend(evidence);
         }
     };
+    let mut handlers = Vec::new();
     if !object.kind().is_built_in() {
-        for (key, evidence) in in_log(context, object).into_iter().chain(in_handlers(context, object)) {
+        handlers = errors::standing_handlers(context, object);
+        for (key, evidence) in in_log(context, object).into_iter().chain(in_handlers(context, object, &handlers)) {
             note(&key, FieldPath::root(), Some(evidence));
         }
     }
-    in_fields(context, object).into_iter().for_each(|(key, field)| note(&key, field, None));
+    in_fields(context, object, &handlers).into_iter().for_each(|(key, field)| note(&key, field, None));
     if !object.health.is_troubled() {
         return;
     }
@@ -115,9 +118,9 @@ fn in_log(context: &Context, resource: &Object) -> Vec<(ObjectKey, Evidence)> {
 }
 
 /// What the spec names, and a handler that still fails did not find.
-fn in_handlers(context: &Context, resource: &Object) -> Vec<(ObjectKey, Evidence)> {
+fn in_handlers(context: &Context, resource: &Object, handlers: &[FailedHandler]) -> Vec<(ObjectKey, Evidence)> {
     let mut keys = Vec::new();
-    for handler in errors::failed_handlers(context, resource).iter().filter(|handler| !handler.is_withdrawn) {
+    for handler in handlers {
         let named = in_message(context, resource, &handler.message).into_iter();
         let needed = named.filter(|key| references::has_text(&context.value(resource)["spec"], &key.name));
         keys.extend(needed.map(|key| (key, Evidence::new(ReadFrom::Status, words::quoted(&handler.message)))));
@@ -125,7 +128,7 @@ fn in_handlers(context: &Context, resource: &Object) -> Vec<(ObjectKey, Evidence
     keys
 }
 
-fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> {
+fn in_fields(context: &Context, object: &Object, handlers: &[FailedHandler]) -> Vec<(ObjectKey, FieldPath)> {
     if object.kind().is("", "PersistentVolumeClaim") && object.health.is_troubled() {
         let class = references::place(
             context.view,
@@ -138,12 +141,11 @@ fn in_fields(context: &Context, object: &Object) -> Vec<(ObjectKey, FieldPath)> 
     }
     // What a resource refers to may be created a moment after it. One with no status is judged only when it is asked
     // about, or a handler of it fails.
-    let has_failed = || errors::failed_handlers(context, object).iter().any(|handler| !handler.is_withdrawn);
     let is_judged = match object.health.state {
         _ if object.kind().is_built_in() => false,
         State::Failed | State::Progressing => true,
         State::Unreported => {
-            (context.scope.target() == Some(&object.key) || has_failed()) && !object.health.is_at_rest()
+            (context.scope.target() == Some(&object.key) || !handlers.is_empty()) && !object.health.is_at_rest()
         }
         State::Ready if context.scope.target() == Some(&object.key) => {
             return family::dependencies(context.view, object);

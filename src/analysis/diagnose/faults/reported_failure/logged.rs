@@ -156,10 +156,10 @@ fn repeated(context: &Context, resource: &Object) -> Option<Finding> {
 
 /// A handler that has given up, or has failed for longer than a new resource takes. Handlers also wait by failing.
 fn failed_handler(context: &Context, resource: &Object) -> Option<Sighting<String>> {
-    let handler = errors::failed_handlers(context, resource).into_iter().find(|handler| {
+    let handler = errors::standing_handlers(context, resource).into_iter().find(|handler| {
         let patience = if WAITS.is_in(&handler.message) { PROGRESS_DEADLINE } else { SETTLING };
         let is_lasting = handler.is_final || (handler.tries > 1 && is_older(context, handler.started, patience));
-        is_lasting && !handler.is_withdrawn && Refusal::parse(&handler.message).is_none()
+        is_lasting && Refusal::parse(&handler.message).is_none()
     })?;
     let channel = Channel::Status { holder: context.resource_of(&resource.key)?.clone(), is_verdict: false };
     let mut said = Sighting::once(context, channel, handler.message.clone(), "", None);
