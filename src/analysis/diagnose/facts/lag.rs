@@ -66,6 +66,12 @@ fn unhandled(context: &Context, resource: &Object) -> Option<(String, Vec<FieldP
     if !kopf::has_copy(resource) {
         return None;
     }
+    // Several rules ask. The version counts too, since the stamp does not see a masked value change.
+    let key = ("unhandled", &resource.key, &resource.resource_version, resource.content_stamp());
+    Option::clone(&context.view.memo(key, || changed_since_handled(context, resource)))
+}
+
+fn changed_since_handled(context: &Context, resource: &Object) -> Option<(String, Vec<FieldPath>)> {
     let records = desired::recorded(resource);
     let handled = records.iter().find(|record| matches!(record.source, DesiredSource::Handled { .. }))?;
     let changes = diff::changes(handled.manifest(), &context.value(resource), &ListKeys::default());
